@@ -1,0 +1,184 @@
+#include "bench/checkpoints.hpp"
+
+#include <unistd.h>
+
+#include <ctime>
+#include <filesystem>
+#include <stdexcept>
+
+#include "bench/content.hpp"
+#include "bench/interface.hpp"
+#include "bench/timing.hpp"
+
+namespace pmembb::bench {
+namespace {
+
+std::unique_ptr<Interface> MakeInterface(const Options& options, int rank, MPI_Info hints) {
+  switch (options.api) {
+    case Api::kCopy:
+      return MakeCopyLimit(MakeLayout(options, rank, 0));
+    case Api::kGet:
+      return MakeGetBaseline(MakeLayout(options, rank, 0));
+    case Api::kHdf5:
+#ifdef PMEMBB_BENCH_HDF5
+      return MakeHdf5(options, hints);
+#else
+      throw std::runtime_error("built without parallel HDF5");
+#endif
+    case Api::kPnetcdf:
+#ifdef PMEMBB_BENCH_PNETCDF
+      return MakePnetcdf(options, hints);
+#else
+      throw std::runtime_error("built without PnetCDF");
+#endif
+    default:
+      return MakeMpiIo(options, hints);
+  }
+}
+
+// Counts this thread's CPU time, so that whatever takes the core away from the program makes the loop longer.
+void Compute(double seconds) {
+  const auto used = [] {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
+  };
+  for (const double end = used() + seconds; used() < end;) {
+  }
+}
+
+// Pushes the data out of the caches, as a program's own work would.
+void EvictCaches() {
+  constexpr long kMiB = 1 << 20;
+  static std::vector<char> ballast(std::clamp(2 * sysconf(_SC_LEVEL3_CACHE_SIZE), 32 * kMiB, 256 * kMiB), 1);
+  const volatile char* bytes = ballast.data();
+  for (size_t at = 0; at < ballast.size(); at += 64) static_cast<void>(bytes[at]);
+}
+
+struct Repetition {
+  double write_seconds = 0;
+  double read_seconds = 0;
+  double loop_seconds = 0;
+};
+
+// One rank's checkpoints, at one size.
+class Series {
+ public:
+  Series(const Options& options, int rank, Interface& interface) : options_(options), interface_(interface) {
+    for (int step = 0; step < options.steps; ++step) {
+      written_.push_back(MakeLayout(options, rank, step));
+      read_.push_back(MakeLayout(options, (rank + options.neighbour) % options.ranks, step));
+    }
+    buffer_.resize(std::max(written_[0].bytes, read_[0].bytes) + kPage);
+    data_ = buffer_.data() + (kPage - reinterpret_cast<uintptr_t>(buffer_.data()) % kPage);
+  }
+
+  Repetition Run(uint64_t seed) {
+    Repetition times;
+    if (options_.write) {
+      Remove();
+      times.loop_seconds = TimeTogether([&] {
+        for (const Layout& layout : written_) times.write_seconds += Write(layout, seed);
+      });
+    }
+    if (options_.read) {
+      for (const Layout& layout : read_) times.read_seconds += Read(layout, seed);
+    }
+    return times;
+  }
+
+  void Remove() {
+    if (options_.api == Api::kCopy || options_.api == Api::kGet) return;
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (const Layout& layout : written_) {
+      for (const Share& share : layout.shares) {
+        if ((share.exclusive || layout.rank == 0) && std::filesystem::is_regular_file(share.path)) {
+          MPI_File_delete(share.path.c_str(), MPI_INFO_NULL);
+        }
+      }
+    }
+  }
+
+  int64_t TotalBytes() const {
+    int64_t bytes = written_[0].bytes * options_.steps;
+    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    return bytes;
+  }
+
+ private:
+  static constexpr int64_t kPage = 4096;
+
+  double Write(const Layout& layout, uint64_t seed) {
+    Compute(options_.compute_seconds);
+    Fill(layout, seed, data_);
+    EvictCaches();
+    return TimeTogether([&] { interface_.Write(layout, data_); });
+  }
+
+  double Read(const Layout& layout, uint64_t seed) {
+    std::fill_n(data_, layout.bytes, std::byte{0});
+    EvictCaches();
+    const double seconds = TimeTogether([&] { interface_.Read(layout, data_); });
+    if (options_.api == Api::kShared) {
+      uint64_t imbalance = Imbalance(layout, seed, data_);
+      MPI_Allreduce(MPI_IN_PLACE, &imbalance, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+      if (imbalance != 0) throw std::runtime_error(options_.path + ": wrong, lost or repeated records");
+    } else {
+      Verify(layout, seed, data_);
+    }
+    return seconds;
+  }
+
+  Options options_;
+  Interface& interface_;
+  std::vector<Layout> written_;
+  std::vector<Layout> read_;
+  std::vector<std::byte> buffer_;
+  std::byte* data_;  // the first page boundary in buffer_
+};
+
+// Grows the size until it reaches --size or the slower phase takes about --fit seconds.
+int64_t FitSize(Options options, int rank, Interface& interface) {
+  constexpr double kLargestGrowth = 16;
+  const int64_t limit = options.size;
+  options.size = std::max<int64_t>(options.transfer, 64 << 10);
+  for (bool first = true; options.size < limit; first = false) {
+    Series series(options, rank, interface);
+    if (first) series.Run(~options.seed);  // the first open loads components
+    const Repetition times = series.Run(~options.seed);
+    series.Remove();
+    const double growth = options.fit_seconds / std::max(times.write_seconds, times.read_seconds);
+    options.size = static_cast<int64_t>(static_cast<double>(options.size) * std::clamp(growth, 1.0, kLargestGrowth));
+    if (growth < 2) break;
+  }
+  return std::min(options.size, limit);
+}
+
+CheckpointTimes Repeat(Options options, int rank, Interface& interface) {
+  if (options.fit_seconds > 0) options.size = FitSize(options, rank, interface);
+  Series series(options, rank, interface);
+  CheckpointTimes all{options.size, series.TotalBytes()};
+  // Each repetition writes other data, so that a stale byte shows. The last one's is what later launches expect.
+  for (int left = options.warm_ups + options.repetitions - 1; left >= 0; --left) {
+    const Repetition times = series.Run(options.seed + (options.write ? left : 0));
+    if (left >= options.repetitions) continue;
+    if (options.write) all.write_seconds.push_back(times.write_seconds);
+    if (options.read) all.read_seconds.push_back(times.read_seconds);
+    if (options.write && options.compute_seconds > 0) all.loop_seconds.push_back(times.loop_seconds);
+  }
+  if (options.remove) series.Remove();
+  return all;
+}
+
+}  // namespace
+
+CheckpointTimes TimeCheckpoints(const Options& options, int rank) {
+  MPI_Info hints = MPI_INFO_NULL;
+  MPI_Info_create(&hints);
+  for (const auto& [key, value] : options.hints) MPI_Info_set(hints, key.c_str(), value.c_str());
+  CheckpointTimes times = Repeat(options, rank, *MakeInterface(options, rank, hints));
+  MPI_Info_free(&hints);
+  return times;
+}
+
+}  // namespace pmembb::bench

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <memory>
+
+#include "bench/layout.hpp"
+
+namespace pmembb::bench {
+
+// A way to store a checkpoint and to get it back. All ranks call Write and Read together, and each call runs from
+// open to close. A failure throws or aborts the job.
+class Interface {
+ public:
+  virtual ~Interface() = default;
+
+  virtual void Write(const Layout& layout, const std::byte* data) = 0;
+  virtual void Read(const Layout& layout, std::byte* data) = 0;
+};
+
+// `hints` outlives the interface. `layout` is the largest that this rank will write.
+std::unique_ptr<Interface> MakeMpiIo(const Options& options, MPI_Info hints);
+std::unique_ptr<Interface> MakeHdf5(const Options& options, MPI_Info hints);
+std::unique_ptr<Interface> MakePnetcdf(const Options& options, MPI_Info hints);
+std::unique_ptr<Interface> MakeCopyLimit(const Layout& layout);
+std::unique_ptr<Interface> MakeGetBaseline(const Layout& layout);
+
+}  // namespace pmembb::bench

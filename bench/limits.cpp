@@ -1,0 +1,90 @@
+// What pmembb is measured against besides other MPI-IO layers: a bare copy, and one MPI_Get for each read.
+
+#include <libpmem.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <system_error>
+
+#include "bench/interface.hpp"
+
+namespace pmembb::bench {
+namespace {
+
+// Lays the pieces out one after another, each on a cache line of its own, and returns the space that they take.
+template <typename Visit>
+int64_t ForEachSlot(const Layout& layout, Visit visit) {
+  constexpr int64_t kLine = 64;
+  int64_t in_slots = 0;
+  int64_t in_data = 0;
+  for (const Share& share : layout.shares) {
+    for (const Piece& piece : share.pieces) {
+      visit(in_slots, in_data, piece.length);
+      in_slots += (piece.length + kLine - 1) / kLine * kLine;
+      in_data += piece.length;
+    }
+  }
+  return in_slots;
+}
+
+// Non-temporal, unfenced copies into a faulted-in tmpfs mapping, and memcpy out of it.
+class CopyLimit : public Interface {
+ public:
+  explicit CopyLimit(const Layout& layout) : size_(ForEachSlot(layout, [](auto...) {})) {
+    const int file = memfd_create("pmembb-bench", MFD_CLOEXEC);
+    void* address = MAP_FAILED;
+    if (ftruncate(file, size_) == 0) address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (address == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "cannot map a tmpfs file");
+    close(file);
+    slots_ = static_cast<std::byte*>(address);
+    std::memset(slots_, 0, size_);
+  }
+  ~CopyLimit() override { munmap(slots_, size_); }
+
+  void Write(const Layout& layout, const std::byte* data) override {
+    ForEachSlot(layout, [&](int64_t slot, int64_t at, int64_t length) {
+      pmem_memcpy(slots_ + slot, data + at, length, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
+    });
+    pmem_drain();
+  }
+
+  void Read(const Layout& layout, std::byte* data) override {
+    ForEachSlot(layout,
+                [&](int64_t slot, int64_t at, int64_t length) { std::memcpy(data + at, slots_ + slot, length); });
+  }
+
+ protected:
+  int64_t size_;
+  std::byte* slots_;
+};
+
+// Reads each piece from its writer's mapping with one round trip.
+class GetBaseline final : public CopyLimit {
+ public:
+  explicit GetBaseline(const Layout& layout) : CopyLimit(layout) {
+    MPI_Win_create(slots_, size_, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_);
+  }
+  ~GetBaseline() override { MPI_Win_free(&window_); }
+
+  void Read(const Layout& layout, std::byte* data) override {
+    MPI_Win_lock(MPI_LOCK_SHARED, layout.rank, MPI_MODE_NOCHECK, window_);
+    ForEachSlot(layout, [&](int64_t slot, int64_t at, int64_t length) {
+      const int count = static_cast<int>(length);
+      MPI_Get(data + at, count, MPI_BYTE, layout.rank, slot, count, MPI_BYTE, window_);
+      MPI_Win_flush_local(layout.rank, window_);
+    });
+    MPI_Win_unlock(layout.rank, window_);
+  }
+
+ private:
+  MPI_Win window_ = MPI_WIN_NULL;
+};
+
+}  // namespace
+
+std::unique_ptr<Interface> MakeCopyLimit(const Layout& layout) { return std::make_unique<CopyLimit>(layout); }
+
+std::unique_ptr<Interface> MakeGetBaseline(const Layout& layout) { return std::make_unique<GetBaseline>(layout); }
+
+}  // namespace pmembb::bench
