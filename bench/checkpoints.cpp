@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <ctime>
-#include <filesystem>
 #include <stdexcept>
 
 #include "bench/content.hpp"
@@ -88,15 +87,8 @@ class Series {
   }
 
   void Remove() {
-    if (options_.api == Api::kCopy || options_.api == Api::kGet) return;
     MPI_Barrier(MPI_COMM_WORLD);
-    for (const Layout& layout : written_) {
-      for (const Share& share : layout.shares) {
-        if ((share.exclusive || layout.rank == 0) && std::filesystem::is_regular_file(share.path)) {
-          MPI_File_delete(share.path.c_str(), MPI_INFO_NULL);
-        }
-      }
-    }
+    for (const Layout& layout : written_) interface_.Remove(layout);
   }
 
   int64_t TotalBytes() const {

@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 
 #include "bench/layout.hpp"
@@ -17,6 +18,15 @@ class Interface {
 
   virtual void Write(const Layout& layout, const std::byte* data) = 0;
   virtual void Read(const Layout& layout, std::byte* data) = 0;
+
+  // Deletes this rank's own files, and on rank 0 the shared ones.
+  virtual void Remove(const Layout& layout) {
+    for (const Share& share : layout.shares) {
+      if ((share.exclusive || layout.rank == 0) && std::filesystem::is_regular_file(share.path)) {
+        MPI_File_delete(share.path.c_str(), MPI_INFO_NULL);
+      }
+    }
+  }
 };
 
 // `hints` outlives the interface. `layout` is the largest that this rank will write.

@@ -54,6 +54,8 @@ class CopyLimit : public Interface {
                 [&](int64_t slot, int64_t at, int64_t length) { std::memcpy(data + at, slots_ + slot, length); });
   }
 
+  void Remove(const Layout& /*layout*/) override {}
+
  protected:
   int64_t size_;
   std::byte* slots_;

@@ -45,7 +45,7 @@ double MicrosecondsEach(const Options& options, Call call) {
 }
 
 // What a job that does no I/O may notice.
-Json Idle(const Options& options, int rank, double init_seconds) {
+Json Idle(const Options& options, int rank) {
   const int partner = (rank ^ 1) < options.ranks ? rank ^ 1 : MPI_PROC_NULL;
   double value = 0;
   const auto ping_pong = [&] {
@@ -55,8 +55,7 @@ Json Idle(const Options& options, int rank, double init_seconds) {
   };
   const auto barrier = [] { MPI_Barrier(MPI_COMM_WORLD); };
   const auto allreduce = [&] { MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); };
-  return {{"init_seconds", init_seconds},
-          {"ping_pong_microseconds", MicrosecondsEach(options, ping_pong)},
+  return {{"ping_pong_microseconds", MicrosecondsEach(options, ping_pong)},
           {"barrier_microseconds", MicrosecondsEach(options, barrier)},
           {"allreduce_microseconds", MicrosecondsEach(options, allreduce)}};
 }
@@ -93,7 +92,8 @@ void Run(Options options) {
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &options.ranks);
-  Json report = options.idle ? Idle(options, rank, init_seconds) : Checkpoints(options, rank);
+  Json report = options.idle ? Idle(options, rank) : Checkpoints(options, rank);
+  report["init_seconds"] = init_seconds;
   report["finalize_seconds"] = TimeAlone(MPI_Finalize);
   if (rank == 0) Print(options, report);
 }
