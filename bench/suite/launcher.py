@@ -1,0 +1,84 @@
+"""Starts one contender's jobs on one site."""
+
+import contextlib
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .model import Contender, Site
+
+POOL_SIZE = "512M"  # twice the largest checkpoint
+JOB_TIMEOUT_SECONDS = 60
+
+DRAIN_MODES = {
+    Contender.MANUAL: "manual",
+    Contender.BACKGROUND: "background",
+    Contender.READY_BACKGROUND: "background",
+    Contender.DRAIN: "keep",
+}
+IN_READY_POOL = (Contender.MANUAL, Contender.READY_BACKGROUND, Contender.DRAIN)
+
+
+class JobFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    output: str
+    seconds: float
+
+
+def run(command: list[str]) -> Job:
+    start = time.monotonic()
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode != 0:
+        raise JobFailed(f"{shlex.join(command)}\n{done.stderr[:2000]}")
+    return Job(done.stdout, time.monotonic() - start)
+
+
+class Launcher:
+    def __init__(self, site: Site, pool: Path):
+        self.site = site
+        self.pool = pool
+        romio = re.search(r"^mca:io:(romio\d*):", run(["ompi_info", "--parsable"]).output, re.MULTILINE)
+        self.romio = romio[1] if romio else "romio"
+
+    def launch(self, contender: Contender, ranks: int, command: list[str]) -> Job:
+        return run([*self._mpiexec(ranks), *self._settings(contender), *command])
+
+    def on_each_node(self, command: list[str]) -> Job:
+        return run([*self._mpiexec(2), *command] if self.site is Site.NODES else command)
+
+    def _mpiexec(self, ranks: int) -> list[str]:
+        placement = ["--bind-to", "none", "-H", "node0,node1", "--map-by", "node"] if self.site is Site.NODES else []
+        return ["mpiexec", "--timeout", str(JOB_TIMEOUT_SECONDS), "-n", str(ranks), *placement]
+
+    def _settings(self, contender: Contender) -> list[str]:
+        others: dict[Contender, dict[str, str]] = {
+            Contender.OMPIO: {"io": "ompio"},
+            Contender.ROMIO: {"io": self.romio},
+            Contender.GET: {"osc": "^ucx"},  # Debian's default also excludes pt2pt, which leaves nothing for TCP
+            Contender.COPY: {},
+            Contender.PEER: {},
+        }
+        settings = others.get(contender, {"io": "pmembb"})
+        if contender in DRAIN_MODES:
+            settings["io_pmembb_drain"] = DRAIN_MODES[contender]
+        if contender in IN_READY_POOL:
+            settings["io_pmembb_path"] = str(self.pool)
+        return [word for name, value in settings.items() for word in ("--mca", name, value)]
+
+
+@contextlib.contextmanager
+def launcher_with_ready_pool(site: Site) -> Iterator[Launcher]:
+    with tempfile.TemporaryDirectory(prefix="pmembb-matrix.", dir="/dev/shm") as pool:
+        launcher = Launcher(site, Path(pool))
+        launcher.on_each_node(["mkdir", "-p", pool])
+        launcher.on_each_node(["pmembb", "format", "--path", pool, "--size", POOL_SIZE])
+        yield launcher

@@ -1,0 +1,118 @@
+"""Turns results into Markdown tables, charts, and the generated part of the performance page."""
+
+import os
+import platform
+import re
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .chart import bar_chart
+from .launcher import POOL_SIZE, run
+from .model import GIB, MIB, STOCK, Cell, Contender, Results, Rule, Samples, Site, median
+from .programs import FIT_SECONDS, PHASES
+from .targets import CHARTS, SECTIONS, contenders_by_case
+
+BEGIN, END = "<!-- bench/matrix: begin -->", "<!-- bench/matrix: end -->"
+
+METHOD = f"""\
+A phase is timed from open to close on its slowest rank, without `MPI_File_sync` unless the case says so. Speeds are
+GiB/s for all ranks together; there are 2 unless the case says otherwise. Contenders take turns, in at least two
+launches each, and most launches repeat the phases three times after a warm-up. Ratios compare medians within one case.
+A slow contender moves less data, enough for about {FIT_SECONDS[Site.DISK]} s a phase
+({FIT_SECONDS[Site.GLUSTER]} s on GlusterFS). Sources are cold, and each rank reads its
+neighbour's data (in the copy limit, h5py and HACC-IO, its own). The data is verified outside the timed region, and
+each file that `pmembb-bench` wrote through MPI-IO is verified again with POSIX. The ready pool has {POOL_SIZE}.
+
+The figures come from DRAM and software transports, not from persistent memory or an RDMA NIC: the pools are in
+`/dev/shm`, the two nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
+
+
+def describe_machine(folder: Path) -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / GIB
+    file_system = run(["df", "--output=fstype", str(folder)]).output.split()[-1]
+    open_mpi = run(["ompi_info", "--version"]).output.splitlines()[0]
+    return (f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, "
+            f"Linux {platform.release().partition('-')[0]}, {file_system} on the local disk, {open_mpi}")
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+@dataclass(frozen=True)
+class Report:
+    results: Results
+    machine: str
+    peer_name: str
+    peer_note: str
+
+    def targets(self, cases: str = "") -> str:
+        """The cells whose case matches the regular expression."""
+        parts = []
+        for title, cells in SECTIONS.items():
+            if rows := [self._target_row(cell) for cell in cells if re.search(cases, cell.case.name)]:
+                header = ["case", "contender", "figure", "against", "figure", "ratio", "target", "result"]
+                parts.append(f"### {title}\n\n{table(header, rows)}")
+        return "\n\n".join(parts)
+
+    def rewrite_page(self, page: Path) -> None:
+        """Replaces what is between the markers, or appends it, and writes the charts beside the page."""
+        peer = f"\n\n{self.peer_name}: {self.peer_note}" if self.peer_note else ""
+        parts = [BEGIN, "## Hardware and method", f"{self.machine}.", METHOD + peer, "## Results",
+                 *self._write_charts(page), self.targets(), "## All figures", self._figures(), END]
+        before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
+        page.write_text(before + "\n\n".join(parts) + (rest.partition(END)[2] or "\n"))
+
+    def _name(self, contender: Contender) -> str:
+        return self.peer_name if contender is Contender.PEER else str(contender.value)
+
+    def _target_row(self, cell: Cell) -> list[str]:
+        def ratio(value: float) -> str:
+            if cell.rule is Rule.ADDS_AT_MOST:
+                return f"{value * 1000:+.0f} ms"
+            return f"{value:.0%}" if cell.baselines == (Contender.COPY,) else f"{value:.3g}x"
+
+        quantity, _, unit = cell.metric.rpartition("_")
+        case = cell.case.name + (f": {quantity.replace('_', '-')} time" if quantity else "")
+        unit = {"seconds": "s", "microseconds": "µs"}.get(unit, "GiB/s")
+        subject = self._name(cell.subject)
+        against = "better stock" if cell.baselines == STOCK else self._name(cell.baselines[0])
+        target = "" if cell.target is None else f"{'≥' if cell.rule is Rule.AT_LEAST else '≤'} {ratio(cell.target)}"
+        verdict = cell.judge(self.results)
+        if verdict is None:
+            return [case, subject, "", against, "", "", target, "not measured"]
+        return [case, subject, f"{verdict.subject:.3g} {unit}", against, f"{verdict.baseline:.3g} {unit}",
+                ratio(verdict.value), target, {True: "met", False: "**missed**", None: ""}[verdict.met]]
+
+    def _figures(self) -> str:
+        def columns(samples: Samples) -> list[str]:
+            if not samples:
+                return ["failed", "", "", "", ""]
+            size = f"{samples['size'][0] / MIB:.3g}" if "size" in samples else ""
+            speeds = [f"{statistics.median(samples[phase]):.3g} ({max(samples[phase]):.3g})" if phase in samples else ""
+                      for phase in PHASES]
+            ends = [f"{statistics.median(samples[name]):.3f}" for name in ("init_seconds", "finalize_seconds")
+                    if name in samples]
+            return [size, *speeds, " + ".join(ends), f"{min(samples['job_seconds']):.2f}"]
+
+        rows = [[case.name if index == 0 else "", self._name(Contender(name)), *columns(samples)]
+                for case in contenders_by_case()
+                for index, (name, samples) in enumerate(self.results.get(case.name, {}).items())]
+        return ("Speeds are the median, with the best in brackets. A whole job includes all its repetitions, and "
+                "making and verifying their data.\n\n"
+                + table(["case", "contender", "MiB a rank", "write", "read", "init + finalize, s", "job, s"], rows))
+
+    def _write_charts(self, page: Path) -> list[str]:
+        links = []
+        for name, cases in CHARTS.items():
+            groups = {case.title: {self._name(each): speed for each in Contender
+                                   if (speed := median(self.results, case, each, "write"))} for case in cases}
+            if any(groups.values()):
+                title = f"Writing from open to close, {cases[0].site.value}, GiB/s"
+                chart = page.with_name(f"{page.stem}-{name}.svg")
+                chart.write_text(bar_chart(title, groups))
+                links.append(f"![{title}]({chart.name})")
+        return links

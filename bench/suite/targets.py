@@ -1,0 +1,106 @@
+"""The cases and their targets. A case runs the contenders that its cells name."""
+
+from dataclasses import replace
+
+from .model import KIB, MIB, STOCK, Case, Cell, Contender, Program, Rule, Site
+
+SEGMENTED_64M = Case("64 MiB segmented", "segmented", 64 * MIB)
+SEGMENTED_1M = Case("1 MiB segmented", "segmented", MIB)
+STRIDED_ODD = Case("1,000,003 B strided", "strided", 1000003)
+STRIDED_47008 = Case("47,008 B strided")
+STRIDED_32K = Case("32 KiB strided", "strided", 32 * KIB)
+STRIDED_4K = Case("4 KiB strided", "strided", 4 * KIB)
+RANDOM_4K = Case("4 KiB random", "random", 4 * KIB)
+RANDOM_ODD = Case("4,099 B random", "random", 4099)
+SEGMENTED_256 = Case("256 B segmented", "segmented", 256, size=64 * MIB)
+STRIDED_256 = Case("256 B strided", "strided", 256, size=64 * MIB)
+STRIDED_250 = Case("250 B strided", "strided", 250, size=64 * MIB)
+STRIDED_64 = Case("64 B strided", "strided", 64, size=32 * MIB)
+SUBARRAY = Case("collective subarray, 512 B rows", "subarray", 512)
+
+SMALL_FILES = Case("many 16 KiB files", "small-files", 16 * KIB, size=4 * MIB)
+FIRST_CHECKPOINT = Case("a job's only checkpoint, 47,008 B strided", options="--no-read", size=64 * MIB, fit=False,
+                        warm_ups=0, repetitions=1, launches=3)
+DRAINED_LATER = replace(FIRST_CHECKPOINT, title="written and synced, 47,008 B strided", options="--no-read --sync")
+LOOP = Case("3 steps of 0.5 s compute and a checkpoint", options="--no-read --steps 3 --compute 0.5", site=Site.GLUSTER,
+            size=16 * MIB, fit=False, warm_ups=0, repetitions=1)
+REMOTE_READS = replace(SEGMENTED_256, site=Site.NODES, size=16 * MIB)
+IDLE = Case("no I/O", program=Program.IDLE, repetitions=51, launches=7)
+
+OTHERS = [
+    SEGMENTED_64M,
+    RANDOM_ODD,
+    STRIDED_64,
+    Case("1 MiB file per process", "file-per-process", MIB),
+    Case("one 16 KiB file per rank", "small-files", 16 * KIB, size=16 * KIB, repetitions=15),
+    SMALL_FILES,
+    replace(SMALL_FILES, site=Site.GLUSTER),
+    Case("HACC-IO pattern", "hacc", size=64 * MIB),
+    Case("collective, 47,008 B strided", options="--interface collective", size=64 * MIB),
+    Case("nonblocking, 47,008 B strided", options="--interface nonblocking", size=64 * MIB),
+    Case("shared pointer, 47,008 B", options="--interface shared --neighbour 0", size=64 * MIB),
+    replace(SUBARRAY, title="HDF5 subarray", options="--interface hdf5", size=64 * MIB),
+    replace(SUBARRAY, title="PnetCDF subarray", options="--interface pnetcdf", size=64 * MIB),
+    replace(SUBARRAY, title="h5py subarray", program=Program.H5PY, size=32 * MIB),
+    Case("IOR, 47,008 B strided", program=Program.IOR, size=64 * MIB),
+    Case("HACC-IO", program=Program.HACC, size=64 * MIB, launches=3),
+    Case("8 ranks, 47,008 B strided", ranks=8, size=16 * MIB),
+    replace(STRIDED_47008, site=Site.NODES, size=32 * MIB),
+    replace(SUBARRAY, site=Site.NODES, size=32 * MIB),
+]
+
+
+def ready(metric: str, baseline: Contender, targets: dict[Case, float | None]) -> list[Cell]:
+    return [Cell(case, metric, Contender.MANUAL, (baseline,), target) for case, target in targets.items()]
+
+
+def against_stock(metric: str, targets: dict[Case, float]) -> list[Cell]:
+    return [Cell(case, metric, Contender.DEFAULT, STOCK, target) for case, target in targets.items()]
+
+
+LARGE = [SEGMENTED_64M, SEGMENTED_1M, STRIDED_ODD, STRIDED_47008, STRIDED_32K]
+MAIN = [SEGMENTED_1M, STRIDED_47008, STRIDED_4K, STRIDED_256, SUBARRAY]
+MAIN_ON_GLUSTER = [replace(case, site=Site.GLUSTER, size=64 * MIB) for case in MAIN]
+
+SECTIONS: dict[str, list[Cell]] = {
+    "Writing into a ready pool": [
+        *ready("write", Contender.COPY, dict.fromkeys(LARGE, 0.8)),
+        *ready("write", Contender.COPY, {STRIDED_4K: 0.6, RANDOM_4K: 0.5, RANDOM_ODD: 0.5, SEGMENTED_256: 0.22,
+                                         STRIDED_256: 0.22, STRIDED_250: 0.22, STRIDED_64: None, SUBARRAY: 0.5}),
+        *ready("write", Contender.PEER, {SEGMENTED_1M: None, STRIDED_4K: 2, SEGMENTED_256: 2, STRIDED_256: 10}),
+    ],
+    "Reading undrained data": [
+        *ready("read", Contender.COPY, dict.fromkeys([*LARGE, STRIDED_4K, RANDOM_4K], 0.8)),
+        *ready("read", Contender.PEER, {STRIDED_256: 2}),
+        *ready("read", Contender.GET, {REMOTE_READS: 10}),
+    ],
+    "Default settings on the local disk": against_stock("write", dict(zip(MAIN, [1, 2, 2, 8, 2]))),
+    "Default settings on GlusterFS": against_stock("write", dict(zip(MAIN_ON_GLUSTER, [1, 2, 10, 30, 1.5]))),
+    "Other writes": [
+        *against_stock("write", dict.fromkeys([*OTHERS, FIRST_CHECKPOINT], 0.9)),
+        Cell(DRAINED_LATER, "write", Contender.DRAIN, STOCK, 0.9),
+    ],
+    "Reading drained files": against_stock("read", dict.fromkeys([*MAIN, *MAIN_ON_GLUSTER, *OTHERS], 0.9)),
+    "Draining in the background": [
+        Cell(LOOP, "write", subject, STOCK, 10) for subject in (Contender.BACKGROUND, Contender.READY_BACKGROUND)
+    ],
+    "Whole jobs": [
+        Cell(IDLE, "job_seconds", Contender.DEFAULT, (Contender.OMPIO,), 0.05, Rule.ADDS_AT_MOST),
+        *(Cell(IDLE, f"{call}_microseconds", Contender.DEFAULT, (Contender.OMPIO,), 1.05, Rule.AT_MOST)
+          for call in ("ping_pong", "barrier", "allreduce")),
+        Cell(FIRST_CHECKPOINT, "job_seconds", Contender.DEFAULT, STOCK, None, Rule.AT_MOST),
+        Cell(FIRST_CHECKPOINT, "job_seconds", Contender.MANUAL, STOCK, None, Rule.AT_MOST),
+        *(Cell(LOOP, metric, Contender.BACKGROUND, STOCK, None, Rule.AT_MOST)
+          for metric in ("loop_seconds", "job_seconds")),
+    ],
+}
+
+CHARTS = {"local-disk": MAIN, "glusterfs": MAIN_ON_GLUSTER}
+
+
+def contenders_by_case() -> dict[Case, list[Contender]]:
+    named: dict[Case, set[Contender]] = {}
+    for cells in SECTIONS.values():
+        for cell in cells:
+            named.setdefault(cell.case, set()).update((cell.subject, *cell.baselines))
+    return {case: [each for each in Contender if each in contenders] for case, contenders in named.items()}
