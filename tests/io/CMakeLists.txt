@@ -1,1 +1,28 @@
+# Black-box tests of MPI-IO. Each is a real job, started by tests/support/job.
 add_subdirectory(../support ../support)
+
+add_executable(io_test access_test.cpp consistency_test.cpp datatype_test.cpp file_test.cpp pointer_test.cpp
+                       real_file_test.cpp)
+add_executable(io_log_test log_test.cpp)
+add_executable(io_size_test size_test.cpp)
+target_link_libraries(io_test PRIVATE black_box absl::cleanup)
+target_link_libraries(io_log_test PRIVATE black_box ${CMAKE_DL_LIBS})
+target_link_libraries(io_size_test PRIVATE black_box)
+set_target_properties(io_log_test PROPERTIES ENABLE_EXPORTS ON)
+
+set(suite $<TARGET_FILE:io_test>)
+set(overflow --mca io_pmembb_size 1M $<TARGET_FILE:io_size_test> --gtest_filter=TenTimesThePool.*)
+foreach(mode sync background manual keep)
+  pmembb_test(io.${mode}.one_rank LABELS mpiio COMMAND job ${mode} 1 ${suite})
+  pmembb_test(io.${mode}.one_node LABELS mpiio COMMAND job ${mode} 4 ${suite})
+  pmembb_test(io.${mode}.two_nodes LABELS nodes COMMAND nodes --skew 2 job ${mode} 4 ${suite})
+  pmembb_test(io.${mode}.threads.one_node LABELS mpiio COMMAND job ${mode} 2 ${suite} --threads=true)
+  pmembb_test(io.${mode}.threads.two_nodes LABELS nodes COMMAND nodes --skew 2 job ${mode} 2 ${suite} --threads=true)
+  pmembb_test(io.${mode}.overflow.one_node LABELS mpiio COMMAND job ${mode} 2 ${overflow})
+  pmembb_test(io.${mode}.overflow.two_nodes LABELS nodes COMMAND nodes 2 job ${mode} 4 ${overflow})
+endforeach()
+
+pmembb_test(io.log.one_node LABELS mpiio COMMAND job manual 2 $<TARGET_FILE:io_log_test>)
+pmembb_test(io.log.two_nodes LABELS nodes COMMAND nodes 2 job manual 4 $<TARGET_FILE:io_log_test>)
+pmembb_test(io.over_2_gib LABELS mpiio COMMAND job manual 2 $<TARGET_FILE:io_size_test> --gtest_filter=Over2GiB.*)
+pmembb_test(io.bad_settings LABELS mpiio COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bad_settings ${suite})

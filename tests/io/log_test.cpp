@@ -1,0 +1,102 @@
+// Evidence that data goes through the log and crosses nodes one-sidedly, without trusting pmembb's own counters.
+// Runs in `manual` mode with an empty pool.
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "tests/support/file.hpp"
+
+namespace {
+std::atomic<int> bytes_got = 0;
+}  // namespace
+
+// Comes before the library's function of this name, and counts what it is asked to fetch.
+extern "C" int PMPI_Get(void* origin, int count, MPI_Datatype type, int target, MPI_Aint displacement, int target_count,
+                        MPI_Datatype target_type, MPI_Win window) {
+  static const auto get = reinterpret_cast<decltype(&PMPI_Get)>(dlsym(RTLD_NEXT, "PMPI_Get"));
+  int size = 0;
+  MPI_Type_size(type, &size);
+  bytes_got += count * size;
+  return get(origin, count, type, target, displacement, target_count, target_type, window);
+}
+
+namespace pmembb::test {
+namespace {
+
+constexpr int kTurn = 4000;
+constexpr int kFirstBlock = 4096;
+
+std::string Host() {
+  char name[256] = {};
+  gethostname(name, sizeof name - 1);
+  return name;
+}
+
+std::string PoolFile() {
+  return fmt::format("{}/pmembb-{}-{}.pool", std::getenv("OMPI_MCA_io_pmembb_path"), getuid(), Host());
+}
+
+int RanksOnThisNode() {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  const int ranks = Ranks(node);
+  MPI_Comm_free(&node);
+  return ranks;
+}
+
+// Each test starts with a closed file whose ranks wrote it in turns.
+class Log : public testing::Test {
+ protected:
+  void SetUp() override {
+    File file(Path());
+    file.Interleave(kTurn);
+    file.Write(0, Share(content_, kTurn));
+    Ok(MPI_File_sync(file));
+    file.Close();
+    Barrier();
+    bytes_got = 0;
+  }
+
+  void ExpectNothingDrained() const {
+    const Bytes first_block = content_.substr(0, kFirstBlock);
+    EXPECT_TRUE(Same(ReadRealFile(Path()), first_block + Zeros(content_.size() - kFirstBlock)));
+  }
+
+  const Bytes content_ = Pattern(std::hash<std::string>()(Path()), 100 * kTurn * Ranks());
+  const int ranks_elsewhere_ = Ranks() - RanksOnThisNode();
+};
+
+TEST_F(Log, HoldsTheDataUntilTheDrain) {
+  ExpectNothingDrained();
+  const Bytes pool = ReadRealFile(PoolFile());
+  const Bytes mine = Share(content_, kTurn);
+  for (const int turn : {3, 50, 99}) EXPECT_NE(pool.find(mine.substr(turn * kTurn + 1000, 32)), Bytes::npos);
+  if (ranks_elsewhere_ > 0) {
+    EXPECT_EQ(pool.find(Share(content_, kTurn, NextRank()).substr(50 * kTurn, 32)), Bytes::npos);
+  }
+  ExpectAfterJob(Path(), content_);
+}
+
+TEST_F(Log, OfAnotherNodeIsReadWithGetAndOfThisNodeWithout) {
+  File file(Path(), MPI_MODE_RDONLY, MPI_COMM_SELF);
+  EXPECT_TRUE(Same(file.Read(0, content_.size()), content_));
+  const int remote = 100 * kTurn * ranks_elsewhere_;
+  EXPECT_GE(bytes_got, remote - kFirstBlock);
+  EXPECT_LE(bytes_got, 2 * remote);
+  Barrier();
+  ExpectNothingDrained();
+}
+
+TEST_F(Log, IsDrainedByAggregatorsThatGetTheOtherNodesShare) {
+  File file(Path());
+  file.SetHints({{"pmembb_flush", "wait"}});
+  EXPECT_TRUE(Same(ReadRealFile(Path()), content_));
+  const int crossing = 100 * kTurn * ranks_elsewhere_;  // whichever node aggregates a stretch, it lacks this much of it
+  EXPECT_GE(Sum(bytes_got), crossing * 9 / 10);
+}
+
+}  // namespace
+}  // namespace pmembb::test

@@ -1,0 +1,92 @@
+// Owners of MPI objects. A call that does not succeed fails the test.
+#pragma once
+
+#include <mpi.h>
+
+#include <map>
+#include <string>
+
+#include "tests/support/bytes.hpp"
+#include "tests/support/world.hpp"
+
+namespace pmembb::test {
+
+using Hints = std::map<std::string, std::string>;
+
+class Info {
+ public:
+  explicit Info(const Hints& hints);
+  Info(const Info&) = delete;
+  ~Info() { MPI_Info_free(&info_); }
+  operator MPI_Info() const { return info_; }
+
+ private:
+  MPI_Info info_ = MPI_INFO_NULL;
+};
+
+// A committed datatype, from a constructor and all but its last argument: Type(MPI_Type_vector, 8, 1, 2, MPI_INT).
+class Type {
+ public:
+  template <typename Constructor, typename... Arguments>
+  explicit Type(Constructor constructor, const Arguments&... arguments) {
+    Ok(constructor(arguments..., &type_));
+    Ok(MPI_Type_commit(&type_));
+  }
+  Type(const Type&) = delete;
+  ~Type() { MPI_Type_free(&type_); }
+  operator MPI_Datatype() const { return type_; }
+
+ private:
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+};
+
+// A filetype that shows `length` elements of every `period`.
+Type Comb(int length, int period, MPI_Datatype element = MPI_BYTE);
+
+inline constexpr int kCreate = MPI_MODE_CREATE | MPI_MODE_RDWR;
+
+class File {
+ public:
+  explicit File(const std::string& path, int amode = kCreate, MPI_Comm comm = MPI_COMM_WORLD, const Hints& hints = {});
+  File(const File&) = delete;
+  ~File() { Close(); }
+  operator MPI_File() const { return handle_; }
+
+  void Close();
+  void SetView(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* datarep = "native");
+
+  // Collective: the ranks share out the file, in turns of `length` bytes.
+  void Interleave(int length);
+
+  // At an offset of the view. Writes check the count in their status, and reads return as many bytes as it says.
+  void Write(MPI_Offset offset, const Bytes& data);
+  void WriteAll(MPI_Offset offset, const Bytes& data);
+  Bytes Read(MPI_Offset offset, int size);
+  Bytes ReadAll(MPI_Offset offset, int size);
+
+  MPI_Offset Size() const;
+  MPI_Offset Position() const;
+  MPI_Offset SharedPosition() const;
+
+  void SetHints(const Hints& hints);
+
+  // Empty if MPI_File_get_info does not return the key.
+  std::string Hint(const std::string& key) const;
+
+ private:
+  MPI_File handle_ = MPI_FILE_NULL;
+};
+
+// What a rank sees of a file through File::Interleave.
+Bytes Share(const Bytes& file, int length, int rank = Rank());
+
+// Collective: creates and closes a file, with every rank writing a share.
+void CreateFile(const std::string& path, const Bytes& content);
+
+// The job's io_pmembb_drain.
+std::string JobDrainMode();
+
+// Collective: every rank reads this content from a closed file, and the real file has it when the drain mode says.
+void ExpectContent(const std::string& path, const Bytes& expected);
+
+}  // namespace pmembb::test
