@@ -1,0 +1,39 @@
+// The random choices of an episode. Every rank makes all of them, so every rank knows what the others do.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <random>
+#include <vector>
+
+namespace pmembb::test {
+
+// Uses no standard distribution, so that a seed means the same with every C++ library.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+
+  int Below(int limit) { return static_cast<int>(engine_() % limit); }
+  bool OneIn(int times) { return Below(times) == 0; }
+
+  // From 1 to 2^bits, with each order of magnitude about as likely as the next.
+  int Magnitude(int bits) { return 1 + Below(2 << Below(bits)); }
+
+  const auto& Pick(const auto& choices) { return choices[Below(std::size(choices))]; }
+
+  // `count` different numbers below `limit`, in any order.
+  std::vector<int> Sample(int count, int limit) {
+    std::vector<int> sample;
+    while (std::ssize(sample) < count) {
+      const int number = Below(limit);
+      if (std::ranges::count(sample, number) == 0) sample.push_back(number);
+    }
+    return sample;
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace pmembb::test
