@@ -2,7 +2,7 @@
 add_subdirectory(../support ../support)
 
 add_executable(io_test access_test.cpp consistency_test.cpp datatype_test.cpp file_test.cpp pointer_test.cpp
-                       real_file_test.cpp)
+                       race_test.cpp real_file_test.cpp view_test.cpp)
 add_executable(io_log_test log_test.cpp)
 add_executable(io_size_test size_test.cpp)
 target_link_libraries(io_test PRIVATE black_box absl::cleanup)

@@ -1,48 +1,14 @@
-// Datatypes in views and in memory, and data representations. MPI_Pack and MPI_Unpack say what a type means.
+// Datatypes in views and in memory. MPI_Pack and MPI_Unpack say what a type means.
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/escaping.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <array>
-#include <complex>
-#include <vector>
 
-#include "tests/support/file.hpp"
+#include "tests/io/constructors.hpp"
 
 namespace pmembb::test {
 namespace {
-
-using Ints = std::vector<int>;
-using Addresses = std::vector<MPI_Aint>;
-using Types = std::vector<MPI_Datatype>;
-
-Type Indexed(const Ints& lengths, const Ints& places, MPI_Datatype element = MPI_INT) {
-  return Type(MPI_Type_indexed, lengths.size(), lengths.data(), places.data(), element);
-}
-
-Type Struct(const Ints& lengths, const Addresses& places, const Types& types) {
-  return Type(MPI_Type_create_struct, lengths.size(), lengths.data(), places.data(), types.data());
-}
-
-Type Subarray(const Ints& sizes, const Ints& part, const Ints& start, int order, MPI_Datatype element = MPI_INT) {
-  return Type(MPI_Type_create_subarray, sizes.size(), sizes.data(), part.data(), start.data(), order, element);
-}
-
-// What one process of a grid of 2 x 3 has.
-Type Darray(int process, const Ints& sizes, const Ints& distributions, const Ints& blocks, int order) {
-  return Type(MPI_Type_create_darray, 6, process, 2, sizes.data(), distributions.data(), blocks.data(),
-              Ints{2, 3}.data(), order, MPI_INT);
-}
-
-Type Vector(int count, int length, int stride, MPI_Datatype element = MPI_INT) {
-  return Type(MPI_Type_vector, count, length, stride, element);
-}
-
-Type Resized(MPI_Datatype type, MPI_Aint lower_bound, MPI_Aint extent) {
-  return Type(MPI_Type_create_resized, type, lower_bound, extent);
-}
 
 struct Shape {
   const char* name;
@@ -92,12 +58,6 @@ const Shape kMemoryOnlyTypes[] = {
 };
 
 constexpr int kTiles = 5;
-
-int SizeOf(MPI_Datatype type) {
-  int size = 0;
-  MPI_Type_size(type, &size);
-  return size;
-}
 
 void Unpack(const Bytes& stream, char* origin, MPI_Datatype type) {
   int position = 0;
@@ -188,71 +148,6 @@ TEST(Memory, AShortReadCountsElementsOfAPartialItem) {
   EXPECT_EQ(memory[9], 0);
 }
 
-TEST(View, MayBeEmptyOnSomeRanks) {
-  const Type empty(MPI_Type_contiguous, 0, MPI_INT);
-  File file(Path());
-  file.SetView(0, MPI_INT, Rank() == 0 ? MPI_Datatype{empty} : MPI_INT);
-  MPI_Offset byte = 0;
-  MPI_File_get_byte_offset(file, 0, &byte);  // any answer will do
-  const Bytes mine = Rank() == 0 ? "" : Pattern(1, 8, (Rank() - 1) * 8);
-  file.WriteAll(Rank() == 0 ? 0 : (Rank() - 1) * 2, mine);
-  Ok(MPI_File_seek(file, 0, MPI_SEEK_END));
-  MPI_Status status{};
-  Ok(MPI_File_write_all(file, nullptr, 5, empty, &status));
-  EXPECT_EQ(Count(status, MPI_BYTE), 0);
-  file.Close();
-  ExpectContent(Path(), Pattern(1, LastRank() * 8));
-}
-
-TEST(View, IsReturnedAfterItsTypesWereFreed) {
-  File file(Path());
-  file.SetView(24, Type(MPI_Type_contiguous, 2, MPI_INT), Comb(4, 10, MPI_INT), "internal");
-  for (int time = 0; time < 2; ++time) {
-    MPI_Offset displacement = 0;
-    MPI_Datatype etype = MPI_DATATYPE_NULL;
-    MPI_Datatype filetype = MPI_DATATYPE_NULL;
-    char datarep[MPI_MAX_DATAREP_STRING] = {};
-    ASSERT_EQ(MPI_File_get_view(file, &displacement, &etype, &filetype, datarep), MPI_SUCCESS);
-    EXPECT_EQ(displacement, 24);
-    EXPECT_EQ(SizeOf(etype), 8);
-    EXPECT_EQ(SizeOf(filetype), 16);
-    EXPECT_STREQ(datarep, "internal");
-    MPI_Type_free(&etype);
-    MPI_Type_free(&filetype);
-  }
-}
-
-TEST(View, ThatIsIllegalIsRefusedAndTheOldOneStays) {
-  File file(Path());
-  file.SetView(3, MPI_BYTE, MPI_BYTE);
-  const auto attempt = [&](MPI_Offset displacement, MPI_Datatype filetype, const char* datarep = "native") {
-    return ErrorClass(MPI_File_set_view(file, displacement, MPI_INT, filetype, datarep, MPI_INFO_NULL));
-  };
-  EXPECT_EQ(attempt(-8, MPI_INT), MPI_ERR_ARG);
-  EXPECT_EQ(attempt(0, MPI_INT, "ebcdic"), MPI_ERR_UNSUPPORTED_DATAREP);
-  EXPECT_NE(attempt(MPI_DISPLACEMENT_CURRENT, MPI_INT), MPI_SUCCESS) << "not in sequential mode";
-  EXPECT_NE(attempt(0, Indexed({1, 1}, {4, 2})), MPI_SUCCESS) << "decreasing";
-  EXPECT_NE(attempt(64, Indexed({1, 1}, {-1, 2})), MPI_SUCCESS) << "negative";
-  EXPECT_NE(attempt(0, Indexed({1, 1, 1}, {0, 0, 1})), MPI_SUCCESS) << "overlapping, in a file open for writing";
-  EXPECT_NE(attempt(0, Vector(3, 1, 2, MPI_SHORT)), MPI_SUCCESS) << "not made of etypes";
-  OnRank(0, [&] { file.Write(0, "old view"); });
-  file.Close();
-  ExpectContent(Path(), Zeros(3) + "old view");
-}
-
-TEST(View, ThatIsIllegalOnOneRankHangsNobody) {
-  const File file(Path());
-  const int code = MPI_File_set_view(file, Rank() == LastRank() ? -8 : 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
-  EXPECT_TRUE(Rank() != LastRank() || ErrorClass(code) == MPI_ERR_ARG);
-}
-
-TEST(View, MayOverlapItselfForReading) {
-  CreateFile(Path(), "abcdef");
-  File file(Path(), MPI_MODE_RDONLY);
-  file.SetView(0, MPI_BYTE, Indexed({1, 1, 1}, {0, 0, 2}, MPI_BYTE));
-  EXPECT_EQ(file.Read(0, 9), "aacddf");
-}
-
 constexpr int kBillion = 1'000'000'000;
 
 // While the result lives, the process can allocate only a small part of what a list of a billion blocks takes.
@@ -292,87 +187,6 @@ TEST(BillionBlocks, InMemoryTakeLittleMore) {
   Ok(MPI_File_read(file, memory, 1, Vector(kBillion, 1, 2, MPI_BYTE), MPI_STATUS_IGNORE));
   EXPECT_EQ(Bytes(static_cast<char*>(memory), 6), Bytes("a\0b\0c\0", 6));
   munmap(memory, span);
-}
-
-// Writes values through a view of their own type, checks that they come back, and returns the bytes of the file.
-template <typename Value>
-Bytes Represent(const char* datarep, MPI_Datatype type, const std::vector<Value>& values) {
-  File file(Path(), kCreate | MPI_MODE_DELETE_ON_CLOSE);
-  file.SetView(0, type, type, datarep);
-  MPI_Status status{};
-  OnRank(LastRank(), [&] {
-    Ok(MPI_File_write(file, values.data(), values.size(), type, &status));
-    EXPECT_EQ(Count(status, type), std::ssize(values));
-    EXPECT_EQ(file.Position(), std::ssize(values));
-  });
-  std::vector<Value> read(values.size() + 1);
-  Ok(MPI_File_read_at_all(file, 0, read.data(), read.size(), type, &status));
-  EXPECT_EQ(Count(status, type), std::ssize(values));
-  read.pop_back();
-  EXPECT_TRUE(read == values);
-  file.SetView(0, MPI_BYTE, MPI_BYTE);
-  const Bytes stored = file.Read(0, 1000);
-  file.Close();
-  Barrier();
-  return absl::BytesToHexString(stored);
-}
-
-struct Particle {
-  short kind;
-  double mass;
-  bool operator==(const Particle&) const = default;
-};
-
-TEST(Representation, External32IsBigEndianWithTheStandardsSizes) {
-  const char* const rep = "external32";
-  EXPECT_EQ(Represent<char>(rep, MPI_CHAR, {'a', 'b'}), "6162");
-  EXPECT_EQ(Represent<short>(rep, MPI_SHORT, {0x102, -2}), "0102fffe");
-  EXPECT_EQ(Represent<int>(rep, MPI_INT, {0x1020304, -2}), "01020304fffffffe");
-  EXPECT_EQ(Represent<long>(rep, MPI_LONG, {0x1020304, -2}), "01020304fffffffe");
-  EXPECT_EQ(Represent<unsigned long>(rep, MPI_UNSIGNED_LONG, {0xfffffffe}), "fffffffe");
-  EXPECT_EQ(Represent<long long>(rep, MPI_LONG_LONG, {0x102030405060708}), "0102030405060708");
-  EXPECT_EQ(Represent<float>(rep, MPI_FLOAT, {1.5}), "3fc00000");
-  EXPECT_EQ(Represent<double>(rep, MPI_DOUBLE, {-1.5}), "bff8000000000000");
-  EXPECT_EQ(Represent<long double>(rep, MPI_LONG_DOUBLE, {1.5}), "3fff8000000000000000000000000000");
-  EXPECT_EQ(Represent<std::complex<float>>(rep, MPI_C_FLOAT_COMPLEX, {{1.5, -2}}), "3fc00000c0000000");
-}
-
-TEST(Representation, External32ConvertsEachMemberOfAStruct) {
-  const Types members = {MPI_SHORT, MPI_DOUBLE};
-  const Type stored = Resized(Struct({1, 1}, {0, 2}, members), 0, 10);
-  const Type in_memory = Struct({1, 1}, {offsetof(Particle, kind), offsetof(Particle, mass)}, members);
-  const std::array<Particle, 2> particles = {{{1, 1.5}, {2, -2}}};
-  File file(Path());
-  file.SetView(0, stored, stored, "external32");
-  OnRank(0, [&] { Ok(MPI_File_write(file, particles.data(), 2, in_memory, MPI_STATUS_IGNORE)); });
-  std::array<Particle, 2> read{};
-  Ok(MPI_File_read_at(file, 0, read.data(), 2, in_memory, MPI_STATUS_IGNORE));
-  EXPECT_TRUE(read == particles);
-  file.Close();
-  ExpectContent(Path(), absl::HexStringToBytes("00013ff80000000000000002c000000000000000"));
-}
-
-TEST(Representation, External32ScalesAPortableFiletype) {
-  const Type filetype = Vector(2, 1, 2, MPI_LONG);
-  File file(Path());
-  const auto extent_in_file = [&](MPI_Datatype type) {
-    MPI_Aint extent = 0;
-    Ok(MPI_File_get_type_extent(file, type, &extent));
-    return extent;
-  };
-  EXPECT_EQ(extent_in_file(filetype), 3 * MPI_Aint{sizeof(long)});
-  file.SetView(0, MPI_LONG, filetype, "external32");
-  EXPECT_EQ(extent_in_file(MPI_LONG), 4);
-  EXPECT_EQ(extent_in_file(filetype), 12);
-  const std::array<long, 3> values = {1, 2, 3};
-  OnRank(0, [&] { Ok(MPI_File_write(file, values.data(), 3, MPI_LONG, MPI_STATUS_IGNORE)); });
-  file.Close();
-  ExpectContent(Path(), absl::HexStringToBytes("00000001000000000000000200000003"));
-}
-
-TEST(Representation, InternalReadsBackWhatItWrote) {
-  EXPECT_NE(Represent<double>("internal", MPI_DOUBLE, {1.5, -2e300}), "");
-  EXPECT_NE(Represent<int>("internal", MPI_INT, {1, -2}), "");
 }
 
 }  // namespace
