@@ -28,6 +28,13 @@ pkg_check_modules(pmem REQUIRED IMPORTED_TARGET libpmem)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 
+add_subdirectory(base)
+add_subdirectory(logstore)
+add_subdirectory(rma)
+add_subdirectory(fcoll)
+add_subdirectory(fbtl)
+add_subdirectory(io)
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(bench)

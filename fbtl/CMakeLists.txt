@@ -1,0 +1,2 @@
+add_library(pmembb_fbtl STATIC datatype.cpp external32.cpp layout.cpp reader.cpp transfer.cpp view.cpp writer.cpp)
+target_link_libraries(pmembb_fbtl PUBLIC pmembb_fcoll)

@@ -1,0 +1,182 @@
+#include "fbtl/reader.hpp"
+
+#include <cstring>
+
+namespace pmembb {
+namespace {
+
+using Poll = FileIndex::Poll;
+
+// Bounds the memory that other nodes' bytes take on their way.
+constexpr uint64_t kLargestFetch = 4 * kMiB;
+// Reading gaps of this size costs less than a system call for each piece; the sieve stays in the cache.
+constexpr uint64_t kLargestGap = 8 * kKiB;
+constexpr uint64_t kSieveSize = 512 * kKiB;
+// Below this stride the sieve wins for logged bytes too.
+constexpr uint64_t kTinyStride = 256;
+// News travels with messages. This bounds how long a program that orders its ranks by other means can miss it.
+constexpr uint64_t kMarksLifetime = kSecond;
+
+}  // namespace
+
+Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
+    : job_(job), group_(group), file_(file), real_(real), state_(job.pool().state()), index_(job.pool()),
+      payloads_(index_, true) {}
+
+void Reader::hear_news() {
+  job_.cluster().mailbox()->poll(true);
+  const uint64_t heard = state_.news_heard;
+  const uint64_t told = state_.news_told;
+  const uint64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
+  if (!informed_ || (strict_ && (heard != news_heard_ || now - marks_read_at_ > kMarksLifetime))) {
+    std::vector<Site> sites = job_.sites(file_);
+    std::erase_if(sites, [&](const Site& site) { return site.node == job_.cluster().node(); });
+    holders_changed_ = holders_changed_ || sites != remote_sites_;
+    real_file_changed_ = real_file_changed_ || !informed_ || heard != news_heard_ || sites != remote_sites_;
+    remote_sites_ = std::move(sites);
+    poll_everyone_ = informed_ = true;
+    news_heard_ = heard;
+    marks_read_at_ = now;
+  }
+  // This node may have drained other nodes' logs, and then written past them.
+  if (std::exchange(news_told_, told) != told && !remote_sites_.empty()) poll_everyone_ = true;
+}
+
+void Reader::catch_up() {
+  if (job_.cluster().spans_nodes()) hear_news();
+  if (const uint64_t version = state_.files_version; version != files_version_ || holders_changed_) {
+    std::vector<Site> sites = job_.local_sites(file_);
+    sites.insert(sites.end(), remote_sites_.begin(), remote_sites_.end());
+    poll_everyone_ = index_.set_holders(job_.holders(group_, sites)) || poll_everyone_;
+    files_version_ = version;
+    holders_changed_ = false;
+  }
+  const bool drained_elsewhere = index_.refresh(poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode);
+  poll_everyone_ = false;
+  if (drained_elsewhere || real_file_changed_) real_.revalidate();
+  real_file_changed_ = false;
+}
+
+uint64_t Reader::size() {
+  do {
+    catch_up();
+  } while (!index_.validate());
+  // In this order: a record that has gone meanwhile is in the real file.
+  return std::max(index_.empty() ? 0 : index_.bounds().end, real_.status().size);
+}
+
+Reader::Logged Reader::logged(const Extent& extent, bool ask_other_nodes) {
+  if (ask_other_nodes) forget();
+  if (job_.cluster().spans_nodes()) hear_news();
+  if (!ask_other_nodes && !remote_sites_.empty()) return Logged::kUnknown;
+  bool there = false;
+  do {
+    catch_up();
+    there = !index_.empty() && index_.next_logged(extent.first) < extent.end;
+  } while (!index_.validate());
+  return there ? Logged::kThere : index_.snapshots().empty() ? Logged::kNothing : Logged::kElsewhere;
+}
+
+uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, uint64_t bytes) {
+  catch_up();
+  if (!view.contiguous()) return read_scattered(view, position, target, bytes);
+  const FileOffset first = view.offset_of(position);
+  return read({first, first + bytes}, target);
+}
+
+uint64_t Reader::read(const Extent& extent, std::byte* target) {
+  FileOffset offset = extent.first;
+  while (offset < extent.end) {
+    index_.resolve({offset, index_.empty() ? extent.end : std::min(extent.end, offset + kLargestFetch)}, resolution_);
+    const uint64_t got = read_resolved(offset, target + (offset - extent.first));
+    if (!index_.validate()) {
+      catch_up();
+      continue;
+    }
+    offset += got;
+    if (offset < resolution_.end) break;
+  }
+  return offset - extent.first;
+}
+
+uint64_t Reader::read_resolved(FileOffset first, std::byte* target) {
+  const std::vector<Piece>& pieces = resolution_.pieces;
+  if (const uint64_t fetched = payloads_.request(pieces)) file_.counters().add(kBytesReadRemotely, fetched);
+
+  // One read of the real file serves all the holes. What lies between them is overwritten below.
+  Extent holes{first, resolution_.end};
+  for (auto piece = pieces.begin(); piece != pieces.end() && piece->offset == holes.first; ++piece) holes.first = piece->end();
+  for (auto piece = pieces.rbegin(); !holes.empty() && piece != pieces.rend() && piece->end() == holes.end; ++piece) {
+    holes.end = piece->offset;
+  }
+  FileOffset end = resolution_.end;
+  if (!holes.empty()) {
+    const FileOffset real_end = holes.first + real_.read(holes.first, target + (holes.first - first), holes.size());
+    if (real_end < holes.end) {
+      end = std::clamp(index_.empty() ? 0 : index_.bounds().end, real_end, end);
+      std::memset(target + (real_end - first), 0, std::min(end, holes.end) - real_end);
+    }
+  }
+  payloads_.wait();
+  for (const Piece& piece : pieces) std::memcpy(target + (piece.offset - first), payloads_.of(piece), piece.length);
+  return end - first;
+}
+
+// Gathers neighbouring small pieces into batches, each of which spans at most one sieve.
+uint64_t Reader::read_scattered(const View& view, uint64_t position, std::byte* target, uint64_t bytes) {
+  uint64_t done = 0;
+  uint64_t batched = 0;
+  const auto flush = [&] {
+    const uint64_t got = batched == 0 ? 0 : read_batch(target + done);
+    done += got;
+    batch_.clear();
+    return got == std::exchange(batched, 0);
+  };
+  batch_.clear();
+  bool more = true;
+  view.walk(position, bytes, [&](Pattern rest) {
+    while (rest.count != 0) {
+      const FileOffset last_end = batch_.empty() ? rest.start : batch_.back().bounds().end;
+      FileOffset limit = (batch_.empty() ? rest.start : batch_.front().start) + kSieveSize;
+      const bool small = rest.length <= kLargestGap;
+      if (!small || rest.start < last_end || rest.start - last_end > kLargestGap || rest.piece(0).end > limit) {
+        if (!(more = flush())) return false;
+        limit = rest.start + kSieveSize;
+      }
+      Pattern part = rest;
+      part.count = small && rest.stride - rest.length <= kLargestGap ? rest.first_ending_after(limit) : 1;
+      batch_.push_back(part);
+      batched += part.bytes();
+      rest.start += part.count * rest.stride;
+      rest.count -= part.count;
+    }
+    return true;
+  });
+  if (more) flush();
+  return done;
+}
+
+uint64_t Reader::read_batch(std::byte* target) {
+  const Extent span{batch_.front().start, batch_.back().bounds().end};
+  uint64_t pieces = 0;
+  for (const Pattern& pattern : batch_) pieces += pattern.count;
+  const bool sieve = pieces > 1 && (span.size() / pieces < kTinyStride || index_.next_logged(span.first) >= span.end);
+  Extent present = span;
+  if (sieve) {
+    sieve_.resize(kSieveSize);
+    present.end = span.first + read(span, sieve_.data());
+  }
+  uint64_t done = 0;
+  for (const Pattern& pattern : batch_) {
+    for (uint64_t index = 0; index < pattern.count; ++index) {
+      const Extent piece = pattern.piece(index) & present;
+      const uint64_t got = sieve ? piece.size() : read(piece, target + done);
+      if (sieve && got != 0) std::memcpy(target + done, sieve_.data() + (piece.first - span.first), got);
+      done += got;
+      if (got < pattern.length) return done;
+    }
+  }
+  return done;
+}
+
+}  // namespace pmembb

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "fbtl/view.hpp"
+#include "fcoll/job.hpp"
+#include "logstore/payloads.hpp"
+
+namespace pmembb {
+
+// Reads a file as the job sees it: the latest logged bytes, from whichever node, over the real file. One for each
+// handle. Not thread-safe.
+class Reader {
+ public:
+  Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real);
+
+  void set_consistency(Consistency consistency) { strict_ = consistency == Consistency::kStrict; }
+  // The next call looks at every node, whatever has been heard.
+  void forget() { informed_ = false; }
+
+  // Returns less than `bytes` only at the end of the file.
+  uint64_t read(const View& view, uint64_t position, std::byte* target, uint64_t bytes);
+  uint64_t size();
+
+  // For writes past the log, which must not meet logged bytes.
+  enum class Logged { kNothing, kElsewhere, kThere, kUnknown };
+  // Without `ask_other_nodes`, the answer is `kUnknown` if they have logs of the file.
+  Logged logged(const Extent& extent, bool ask_other_nodes);
+
+ private:
+  void catch_up();
+  void hear_news();
+
+  uint64_t read(const Extent& extent, std::byte* target);
+  uint64_t read_resolved(FileOffset first, std::byte* target);
+  uint64_t read_scattered(const View& view, uint64_t position, std::byte* target, uint64_t bytes);
+  uint64_t read_batch(std::byte* target);
+
+  Job& job_;
+  const Group& group_;
+  BufferedFile& file_;
+  RealFile& real_;
+  const PoolState& state_;
+  bool strict_ = true;
+
+  bool informed_ = false;
+  uint64_t files_version_ = UINT64_MAX;
+  uint64_t news_heard_ = 0;
+  uint64_t news_told_ = 0;
+  uint64_t marks_read_at_ = 0;
+  std::vector<Site> remote_sites_;
+  bool holders_changed_ = false;
+  bool real_file_changed_ = false;
+  bool poll_everyone_ = false;
+
+  FileIndex index_;
+  Payloads payloads_;
+  Resolution resolution_;
+  std::vector<Pattern> batch_;
+  std::vector<std::byte> sieve_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,4 @@
+add_library(pmembb_fcoll STATIC
+  claim.cpp drain.cpp drain_plan.cpp file_table.cpp finish.cpp group.cpp holder_service.cpp job.cpp joint_drain.cpp
+  open_file.cpp report.cpp shared_cell.cpp)
+target_link_libraries(pmembb_fcoll PUBLIC pmembb_rma PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,203 @@
+#include "fcoll/claim.hpp"
+
+#include <fmt/ranges.h>
+
+#include "fcoll/joint_drain.hpp"
+
+namespace pmembb {
+namespace {
+
+using Step = HolderService::Step;
+
+// How long after it was announced a change of ours may be dated, given slow servers and their clocks.
+constexpr uint64_t kLongestTouch = 60 * kSecond;
+
+// What the root finds, and tells the others.
+struct Findings {
+  bool inherited = false;
+  bool truncated = false;
+};
+
+class Claim {
+ public:
+  Claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant)
+      : job_(job), group_(group), file_(file), claimant_(claimant), marks_(file.real()) {}
+
+  Findings examine() {
+    locate();
+    if (sites_.empty()) return {};
+    const std::vector<Holder> holders = job_.holders(group_, sites_);
+    entries_.resize(sites_.size());
+    for (size_t i = 0; i < sites_.size(); ++i) {
+      const Geometry& geometry = holders[i].geometry(job_.pool());
+      if (sites_[i].slot < geometry.file_count) holders[i].get(job_.pool(), geometry.file(sites_[i].slot), &entries_[i]);
+    }
+    for (const Holder& holder : holders) holder.wait();
+    status_ = file_.real().status();
+
+    bool inherited = false;
+    for (size_t i = 0; i < sites_.size(); ++i) inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
+    if (inherited && !recover()) return {};
+    return {inherited, truncated()};
+  }
+
+  void adopt() {
+    call(Step::kAdopt, claimant_ == Claimant::kOperator);
+    for (size_t i = 0; i < sites_.size(); ++i) {
+      if (!exists(i)) Marks::remove(file_.real(), marks_.holders()[mark_of_[i]]);
+    }
+  }
+
+  const std::vector<Site>& sites() const { return sites_; }
+
+ private:
+  bool exists(size_t i) const { return entries_[i].token == sites_[i].token; }
+  std::vector<uint64_t> call(Step step, uint64_t argument = 0) {
+    return job_.service().call(group_, file_, sites_, step, argument);
+  }
+
+  void locate() {
+    std::vector<Mark> unreachable;
+    for (size_t i = 0; i < marks_.holders().size(); ++i) {
+      const Mark& mark = marks_.holders()[i];
+      if (const auto node = job_.cluster().node_with(mark.pool)) {
+        sites_.push_back({*node, mark.slot, mark.token});
+        mark_of_.push_back(i);
+      } else {
+        unreachable.push_back(mark);
+      }
+    }
+    if (!unreachable.empty() && !drains_independently()) throw out_of_reach(file_.real(), marks_, unreachable);
+  }
+
+  // A job that ends cleanly notes which logs overlap no other. Those can be drained one node at a time.
+  bool drains_independently() {
+    const auto independent = [&](const Site& site) {
+      const FileLog log(job_.pool(), site.slot, site.token);
+      return site.node == job_.cluster().node() && log.exists() && log.entry().independent != 0;
+    };
+    partial_ = claimant_ == Claimant::kOperator && !sites_.empty() && std::ranges::all_of(sites_, independent);
+    return partial_;
+  }
+
+  // False if the logs have been set aside.
+  bool recover() {
+    const std::vector<uint64_t> alive = call(Step::kIsAlive);
+    const std::vector<uint64_t> with_segments = call(Step::kHasSegments);
+    bool vouched = marks_.vouch_for(status_.modified);
+    bool holds_data = false;
+    bool prepared = true;
+    for (size_t i = 0; i < sites_.size(); ++i) {
+      if (!exists(i)) continue;
+      if (entries_[i].standing == static_cast<uint64_t>(Standing::kAside)) return set_aside();
+      vouched = vouched || alive[i] != 0 || vouches_for(entries_[i], status_.modified);
+      const bool has_segments = with_segments[i] != 0;
+      holds_data = holds_data || has_segments;
+      prepared = prepared && (!has_segments || entries_[i].phase != static_cast<uint64_t>(Phase::kIdle));
+    }
+    if (!vouched && holds_data && !prepared) return set_aside();
+    if (partial_) Marks::add_farewell(file_.real(), job_.pool().id(), Marks::kAnyTime);
+    call(Step::kRecover, prepared);
+    return true;
+  }
+
+  bool set_aside() {
+    const std::string path = quote(file_.real().path());
+    if (claimant_ != Claimant::kProgram) {
+      throw Error(Cause::kFileInUse,
+                  "{0} has been changed by someone else since its job ended, so its log is not replayed. 'pmembb discard "
+                  "{0}' drops the log, and 'pmembb drain {0} --into FILE' applies it to a file of your choice",
+                  path);
+    }
+    call(Step::kSetAside);
+    for (const Mark& mark : marks_.holders()) Marks::remove(file_.real(), mark);
+    warn(fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
+                     "replayed, and stays until 'pmembb discard'",
+                     path));
+    sites_.clear();
+    return false;
+  }
+
+  bool truncated() {
+    const auto index = job_.index(group_, sites_);
+    return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
+      return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
+        // The size is read again, since another rank's close may have settled the segment just now.
+        return item.entry.settled != 0 && item.entry.end > status_.size &&
+               item.entry.end > (status_ = file_.real().status()).size;
+      });
+    });
+  }
+
+  Job& job_;
+  const Group& group_;
+  BufferedFile& file_;
+  const Claimant claimant_;
+  const Marks marks_;
+  std::vector<Site> sites_;
+  std::vector<size_t> mark_of_;
+  std::vector<FileEntry> entries_;
+  RealFile::Status status_{};
+  bool partial_ = false;
+};
+
+}  // namespace
+
+Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable) {
+  std::vector<std::string> places;
+  for (const Mark& mark : unreachable) places.push_back(quote(marks.location(mark)));
+  return Error(Cause::kFileInUse,
+               "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
+               "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
+               "file as it is",
+               quote(file.path()), fmt::join(places, ", "))
+      .worth_telling();
+}
+
+bool vouches_for(const FileEntry& entry, uint64_t modified) {
+  return modified == entry.modified || (entry.rebooted != 0 && modified < entry.modified) ||
+         (entry.touching != 0 && modified < entry.touched_at + kLongestTouch);
+}
+
+void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant) {
+  std::optional<Claim> claim;
+  Findings findings;
+  const auto failure = failure_of([&] {
+    if (group.is_root()) findings = claim.emplace(job, group, file, claimant).examine();
+  });
+  const uint64_t found = group.meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U)}, failure).sum;
+  if ((found & 1) != 0) {
+    std::vector<Site> sites = claim ? claim->sites() : std::vector<Site>();
+    group.comm().broadcast(sites);
+    group.together([&] {
+      for (const Site& site : sites) {
+        if (site.node == job.cluster().node()) FileLog(job.pool(), site.slot, site.token).verify(UINT64_MAX, {}, true);
+      }
+    });
+    group.at_root([&] { claim->adopt(); });
+  }
+  // Once the file grows again, nothing would show that it had been truncated.
+  if ((found & 2) != 0) drain_jointly(job, group, file, {.salvage = claimant == Claimant::kOperator});
+}
+
+void reclaim_empty_logs(Job& job) {
+  for (FileLog& log : FileLog::all(job.pool())) {
+    const bool leaving = log.standing() == Standing::kLeaving;
+    if (log.attended() || (!leaving && log.unwritten_bytes() != 0)) continue;
+    failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
+      const auto lock = DrainLock::try_take(log, false);
+      const auto file = job.files().add(log, log.path());
+      // An empty log may still be the witness that vouches for other nodes' logs.
+      if (!lock || !log.exists() || log.attended() ||
+          (file && Marks(file->real()).holders().size() > 1)) {
+        return;
+      }
+      log.recover(false);
+      if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
+      if (file) Marks::remove(file->real(), Mark::of(log));
+      log.free();
+    });
+  }
+}
+
+}  // namespace pmembb

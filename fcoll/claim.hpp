@@ -1,0 +1,29 @@
+#pragma once
+
+#include "fcoll/job.hpp"
+
+namespace pmembb {
+
+enum class Claimant {
+  // Needs a whole file. Logs that someone else's change has overtaken are set aside, and the file is used as it is.
+  kProgram,
+  // Saves what it can. It takes damaged logs too, and leaves overtaken ones as they are, with an error.
+  kOperator,
+  // Only wants the space. Anything amiss is an error, and changes nothing.
+  kBystander,
+};
+
+// Makes the logs that a file's marks name usable by this job: it recovers those of jobs that have ended, and applies a
+// truncation that has happened since. Collective. Throws if any is out of reach.
+void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant);
+
+// The error for a file with marks of pools that this job does not have.
+Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
+
+// Whether the real file is as a log's job left it, or may have been changed by that job as it ended.
+bool vouches_for(const FileEntry& entry, uint64_t modified);
+
+// Frees the empty logs that dead jobs have left on this node, and removes their marks.
+void reclaim_empty_logs(Job& job);
+
+}  // namespace pmembb

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "fcoll/job.hpp"
+
+namespace pmembb {
+
+// Runs `change`, which alters the real file without going through the log, and makes that known to other nodes' readers
+// and to recovery. `has_logs` says whether any node has a log of the file. `change` gets a Touch to renew.
+template <typename Change>
+void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& change) {
+  auto log = has_logs ? file.log() : std::nullopt;
+  // Other nodes' logs need a witness here, or after a crash this change would pass for someone else's.
+  const bool witness = has_logs && !log && (log = file.begin_writing(DrainMode::kSync));
+  const auto failure = failure_of([&] {
+    BufferedFile::Touch touch(file, log);
+    file.note_unsynced();
+    change(touch);
+    if (job.cluster().spans_nodes()) file.real().flush();
+  });
+  job.pool().state().news_told.add(1);
+  if (witness && log->add_writers(-1)) file.tidy(*log);
+  if (failure) throw Error(*failure);
+}
+
+}  // namespace pmembb

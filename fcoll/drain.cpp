@@ -1,0 +1,214 @@
+#include "fcoll/drain.hpp"
+
+#include "fcoll/claim.hpp"
+#include "fcoll/direct_change.hpp"
+#include "logstore/node_drain.hpp"
+
+namespace pmembb {
+namespace {
+
+// Libraries read a file's signature with POSIX.
+constexpr uint64_t kFirstBlock = 4 * kKiB;
+
+bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
+  const std::vector<Site> sites = job.sites(file);
+  return sites.size() > 1 && job.index(group, sites)->overlaps_others(Holder::of(log));
+}
+
+// Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
+bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& order) {
+  if (file.abandoned()) {
+    file.discard(log);
+    return true;
+  }
+  if (const auto failure = failure_of([&] { write_node_log(file, log, order); })) throw file.drain_error(*failure);
+  if (overlaps_others(job, job.self(), file, log)) return false;
+  log.retire_written();
+  file.tidy(log);
+  return true;
+}
+
+// Frees at least one segment of a log, unless someone else has just done so.
+void spill(Job& job, BufferedFile& file, const FileLog& log) {
+  const uint64_t epoch = log.entry().pulse.epoch;
+  {
+    const DrainLock lock = DrainLock::take(log);
+    if (!log.live() || log.entry().pulse.epoch != epoch) return;
+    const size_t segments = log.segments().size();
+    uint64_t written = 0;
+    const auto enough_for_now = [&](uint64_t bytes) {
+      job.serve_others();
+      return std::exchange(written, written + bytes) < job.pool().geometry().size / 4;
+    };
+    if (drain_node(job, file, log, {.dense_only = true, .proceed = enough_for_now}) &&
+        (!log.live() || log.segments().size() < segments || drain_node(job, file, log, {}))) {
+      return;
+    }
+  }
+  drain_jointly(job, job.self(), file, {});
+}
+
+// Returns whether this node holds any of the first block.
+bool settle_node(BufferedFile& file, FileLog log) {
+  log.seal();
+  FileOffset end = 0;
+  bool in_first_block = false;
+  bool unwritten = false;
+  for (const Segment& segment : log.segments()) {
+    if (!segment.state().sealed() || segment.live().empty() || segment.entry().settled != 0) continue;
+    end = std::max(end, segment.live().end);
+    in_first_block = in_first_block || segment.live().first < kFirstBlock;
+    unwritten = unwritten || !(segment.unwritten() & Extent{0, kFirstBlock}).empty();
+  }
+  if (end == 0) return false;
+
+  const auto write = [&](const Extent& range) {
+    const DrainLock lock = DrainLock::take(log);
+    write_node_log(file, log, {.range = range});
+  };
+  if (unwritten) write({0, kFirstBlock});
+  if (file.real().status().size < end) {
+    // Not by truncating, which would undo another node's doing the same for a later end.
+    const BufferedFile::Touch touch(file, log);
+    if (!file.real().allocate({end - 1, end})) write({end - 1, end});
+    file.secure_drained();  // A size that a power loss took back would pass for a truncation.
+  }
+  log.settle(std::min(end, file.real().status().size));
+  return in_first_block;
+}
+
+}  // namespace
+
+bool overlaps_other_nodes(Job& job, const Group& group, const BufferedFile& file) {
+  const auto log = file.log();
+  return log && overlaps_others(job, group, file, *log);
+}
+
+void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints) {
+  const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
+  job.background().cancel(file);
+  file.set_failure(std::nullopt);
+  if (group.alone()) {
+    bool enough = true;
+    if (const auto log = file.log()) {
+      const DrainLock lock = DrainLock::take(*log);
+      enough = !log->live() || drain_node(job, file, *log, {});
+    }
+    std::vector<Site> others = job.sites(file);
+    if (const auto log = file.log()) std::erase(others, Site{job.cluster().node(), log->slot(), log->token()});
+    if (enough && others.empty()) return;
+    if (enough && thoroughness == Thoroughness::kOwn &&
+        std::ranges::all_of(job.index(group, others)->snapshots(),
+                            [](const LogSnapshot& other) { return other.has_writers() || other.items().empty(); })) {
+      return;
+    }
+  }
+  drain_jointly(job, group, file, {.hints = hints});
+}
+
+void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints) {
+  std::vector<Site> sites;
+  const auto truncate = [&] {
+    if (file.real().status().size == size) return;
+    change_directly(job, file, !sites.empty(), [&](auto&) { file.real().truncate(size); });
+  };
+  bool cuts_logs = false;
+  const auto failure = failure_of([&] {
+    if (!group.is_root()) return;
+    sites = job.sites(file);
+    const auto index = job.index(group, sites);
+    cuts_logs = !index->empty() && index->bounds().end > size;
+    if (!cuts_logs) truncate();
+  });
+  if (group.meet({.sum = cuts_logs}, failure).sum == 0) return;
+  const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
+  drain_jointly(job, group, file, {.end = size, .hints = hints, .then = [&] {
+                                     file.real().truncate(size);
+                                     job.pool().state().news_told.add(1);
+                                   }});
+}
+
+void settle(Job& job, const Group& group, BufferedFile& file) {
+  bool in_first_block = false;
+  auto failure = failure_of([&] {
+    if (const auto log = file.log(); log && group.leads_node()) in_first_block = settle_node(file, *log);
+  });
+  if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
+
+  // Each node has written its own bytes there, in no particular order.
+  Resolution first_block;
+  failure = failure_of([&] {
+    if (!group.is_root()) return;
+    if (const auto sites = job.sites(file); sites.size() > 1) job.index(group, sites)->resolve({0, kFirstBlock}, first_block);
+  });
+  if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
+    drain_jointly(job, group, file, {.end = kFirstBlock, .retire = false});
+  }
+}
+
+void drain_in_background(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, uint64_t rate,
+                         const DrainHints& hints) {
+  bool overlaps = false;
+  const auto failure = failure_of([&] {
+    overlaps = job.cluster().spans_nodes() && group.leads_node() && overlaps_other_nodes(job, group, *file);
+  });
+  if (group.meet({.sum = overlaps}, failure).sum != 0) {
+    drain(job, group, *file, Thoroughness::kWhole, hints);
+  } else if (group.leads_node()) {
+    job.background().start(file, BackgroundDrain::Goal::kFinish, rate);
+  }
+}
+
+void release_written(Job& job) {
+  for (const FileTable::Item& item : job.files().items()) {
+    auto log = item.file->log();
+    if (!log || item.file->has_handles() || log->unwritten_bytes() != 0) continue;
+    failure_of([&] {  // The end of the job tries again, and reports.
+      const auto lock = DrainLock::try_take(*log, false);
+      if (!lock || overlaps_others(job, job.self(), *item.file, *log)) return;
+      log->retire_written();
+      item.file->tidy(*log);
+    });
+  }
+}
+
+void write_behind(BufferedFile& file, FileLog log) {
+  const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
+  const DrainLock lock = DrainLock::take(log, false);
+  if (!log.live() || write_behind_overdue(log) < 0) return;
+  const auto failure = failure_of([&] {
+    write_node_log(file, log, {.dense_only = true});
+    retire_if_sole_holder(file, log);
+  });
+  if (failure) file.set_failure(failure);  // The write itself succeeds, in the log. The next sync reports.
+  postpone_write_behind(log);
+}
+
+bool make_room(Job& job) {
+  std::vector<std::pair<uint64_t, FileLog>> by_age;
+  for (const FileLog& log : FileLog::all(job.pool())) {
+    if (!log.live() || (log.entry().job != job.pool().job() && log.attended())) continue;
+    uint64_t oldest = UINT64_MAX;
+    for (const Segment& segment : log.segments()) oldest = std::min<uint64_t>(oldest, segment.entry().generation);
+    if (oldest != UINT64_MAX) by_age.emplace_back(oldest, log);
+  }
+  std::ranges::sort(by_age, {}, [](const auto& item) { return item.first; });
+
+  return std::ranges::any_of(by_age, [&](const auto& item) {
+    const FileLog& log = item.second;
+    bool freed = false;
+    // A file that cannot be drained keeps its data, and says so at its own sync or at the end of the job.
+    failure_of([&] {
+      const auto file = job.files().add(log, log.path());
+      if (!file) return;
+      if (!log.attended()) claim(job, job.self(), *file, Claimant::kBystander);
+      if (log.exists() && !log.serves(file->real().id())) return;
+      spill(job, *file, log);
+      freed = true;
+      job.files().review(file);
+    });
+    return freed;
+  });
+}
+
+}  // namespace pmembb

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "fcoll/joint_drain.hpp"
+
+// The drains that MPI-IO calls ask for. Those that take a group are collective, and throw a failure on every rank.
+namespace pmembb {
+
+enum class Thoroughness {
+  kOwn,   // What other nodes are still writing through their own handles may be left to them.
+  kWhole,
+};
+
+// Puts the file's logged data in the real file, and frees the logs.
+void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints = {});
+
+// Makes the real file `size` bytes long, and drops what is logged beyond that.
+void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
+
+// For a close that defers the drain: gives the real file its full size and its first block.
+void settle(Job& job, const Group& group, BufferedFile& file);
+
+// Hands the file to each node's background thread. Those cannot order overlaps between nodes, so if there are any, the
+// file is drained now.
+void drain_in_background(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, uint64_t rate,
+                         const DrainHints& hints);
+
+// Frees what the background threads have written of closed files that several nodes hold, which takes MPI. For a moment
+// when all the job's ranks are inside MPI.
+void release_written(Job& job);
+
+// Writes and frees the dense part of this node's log, if no other node holds any of the file.
+void write_behind(BufferedFile& file, FileLog log);
+
+// Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
+bool make_room(Job& job);
+
+// Whether this node's log overlaps another node's.
+bool overlaps_other_nodes(Job& job, const Group& group, const BufferedFile& file);
+
+}  // namespace pmembb

@@ -1,0 +1,120 @@
+#include "fcoll/file_table.hpp"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+namespace pmembb {
+namespace {
+
+std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
+  auto real = RealFile::open_to_drain(path);
+  return real->id().same_inode(id) ? std::move(real) : nullptr;
+}
+
+}  // namespace
+
+std::shared_ptr<BufferedFile> FileTable::add(const RealFile& real) {
+  const std::lock_guard lock(mutex_);
+  auto place = items_.find(real.id());
+  if (place == items_.end()) {
+    auto counters = std::make_shared<Counters>();
+    if (remember_counters_) counters = counters_.try_emplace(real.path(), counters).first->second;
+    place = items_.emplace(real.id(), Item{std::make_shared<BufferedFile>(pool_, real.duplicate(), counters)}).first;
+  } else if (real.writable() && !place->second.file->real().writable()) {
+    place->second.file->real().share_access(real);
+  }
+  return place->second.file;
+}
+
+std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::string& path) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = items_.find(log.id()); known != items_.end()) return known->second.file;
+  }
+  auto real = open_if_same(path, log.id());
+  std::error_code unreadable;
+  const auto folder = std::filesystem::path(path).parent_path();
+  for (auto item = real ? std::filesystem::directory_iterator() : std::filesystem::directory_iterator(folder, unreadable);
+       !real && item != std::filesystem::directory_iterator(); item.increment(unreadable)) {
+    real = open_if_same(item->path(), log.id());
+  }
+  return real ? add(*real) : nullptr;
+}
+
+void FileTable::remember(const Item& item) {
+  const std::lock_guard lock(mutex_);
+  Item& known = items_[item.file->real().id()];
+  if (item.opening != 0 || known.opening == 0) known = item;
+}
+
+std::vector<FileTable::Item> FileTable::items() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Item> items;
+  items.reserve(items_.size());
+  for (const auto& [id, item] : items_) items.push_back(item);
+  return items;
+}
+
+std::vector<std::shared_ptr<BufferedFile>> FileTable::files() const {
+  std::vector<std::shared_ptr<BufferedFile>> files;
+  for (Item& item : items()) files.push_back(std::move(item.file));
+  return files;
+}
+
+size_t FileTable::size() const {
+  const std::lock_guard lock(mutex_);
+  return items_.size();
+}
+
+void FileTable::review(const std::shared_ptr<BufferedFile>& file) {
+  if (file->has_handles()) return;
+  if (const auto log = file->log()) {
+    if (!file->abandoned()) {
+      file->tidy(*log);
+    } else if (const auto lock = DrainLock::try_take(*log, true)) {
+      file->discard(*log);
+    }
+    if (log->live()) return;
+  }
+  const std::lock_guard lock(mutex_);
+  const auto place = items_.find(file->real().id());
+  // Only the table and the caller may know of it, or a handle that is being opened would be left with a stray.
+  if (place == items_.end() || place->second.file != file || file.use_count() > 2) return;
+  items_.erase(place);
+  for (size_t counter = 0; counter < kCounterCount && !remember_counters_; ++counter) {
+    of_forgotten_files_.add(Counter{counter}, file->counters()[counter]);
+  }
+}
+
+void FileTable::review_some() {
+  for (size_t turn = std::min<size_t>(size(), 2); turn > 0; --turn) {
+    std::shared_ptr<BufferedFile> file;
+    {
+      const std::lock_guard lock(mutex_);
+      if (items_.empty()) return;
+      const auto after = items_.upper_bound(last_reviewed_);
+      const auto next = after == items_.end() ? items_.begin() : after;
+      last_reviewed_ = next->first;
+      file = next->second.file;
+    }
+    failure_of([&] { review(file); });  // Another file's trouble is reported when that file is drained.
+  }
+}
+
+uint64_t FileTable::total(Counter counter) const {
+  const std::lock_guard lock(mutex_);
+  uint64_t sum = of_forgotten_files_[counter];
+  for (const auto& [path, counters] : counters_) sum += (*counters)[counter];
+  for (const auto& [id, item] : items_) sum += remember_counters_ ? 0 : item.file->counters()[counter];
+  return sum;
+}
+
+std::map<std::string, std::shared_ptr<Counters>> FileTable::counters_by_path() const {
+  const std::lock_guard lock(mutex_);
+  return counters_;
+}
+
+}  // namespace pmembb

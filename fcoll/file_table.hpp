@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "fcoll/drain_plan.hpp"
+#include "logstore/buffered_file.hpp"
+
+namespace pmembb {
+
+// The files that this process has open, or has closed with data still in the node's log. Thread-safe.
+class FileTable {
+ public:
+  struct Item {
+    std::shared_ptr<BufferedFile> file;
+    // Names the last collective open, whose ranks drain the file together at the end of the job. 0 for none.
+    uint64_t opening = 0;
+    DrainHints hints;
+  };
+
+  // With `remember_counters`, each file's counters outlive it, for the report.
+  FileTable(Pool& pool, bool remember_counters) : pool_(pool), remember_counters_(remember_counters) {}
+
+  // The one BufferedFile for the file that `real` is open on.
+  std::shared_ptr<BufferedFile> add(const RealFile& real);
+  // The same for a log's file, looked for at `path` and then under another name in that folder. Null if it is not there.
+  std::shared_ptr<BufferedFile> add(const FileLog& log, const std::string& path);
+
+  // Notes how to drain a file that is being closed.
+  void remember(const Item& item);
+
+  std::vector<Item> items() const;
+  std::vector<std::shared_ptr<BufferedFile>> files() const;
+  size_t size() const;
+
+  // Lets go of a closed file whose log is gone, empty or of no use to anyone.
+  void review(const std::shared_ptr<BufferedFile>& file);
+  // Reviews a few files, other ones each time.
+  void review_some();
+
+  uint64_t total(Counter counter) const;
+  std::map<std::string, std::shared_ptr<Counters>> counters_by_path() const;
+
+ private:
+  Pool& pool_;
+  const bool remember_counters_;
+  mutable std::mutex mutex_;
+  std::map<FileId, Item> items_;
+  FileId last_reviewed_;
+  std::map<std::string, std::shared_ptr<Counters>> counters_;
+  Counters of_forgotten_files_;
+};
+
+}  // namespace pmembb

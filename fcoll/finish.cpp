@@ -1,0 +1,76 @@
+#include "fcoll/finish.hpp"
+
+#include "fcoll/drain.hpp"
+
+namespace pmembb {
+namespace {
+
+bool due(const BufferedFile& file) {
+  const auto log = file.log();
+  // A job that has only read leaves the drain to another job that is still running.
+  return log && log->mode() != DrainMode::kKeep &&
+         (log->entry().job == file.pool().job() || file.real().writable() || !file.pool().job_alive(log->entry().job));
+}
+
+// All that the program has done to the file, with POSIX too, is now on record as this job's doing.
+void leave_for_later(Job& job, BufferedFile& file) {
+  auto log = file.log();
+  if (!log) return;
+  const bool independent = !overlaps_other_nodes(job, job.self(), file);
+  log->set_path(file.real().path());
+  log->entry().modified = file.real().status().modified;
+  log->entry().independent = independent;
+  job.pool().medium().persist(log->entry());
+}
+
+}  // namespace
+
+std::vector<FailedDrain> finish(Job& job) {
+  job.background().stop();
+  const Communicator& world = job.cluster().world();
+  uint64_t any_files = job.files().size();
+  world.reduce({&any_files, 1}, MPI_MAX);
+  if (any_files == 0) return {};
+
+  std::vector<FailedDrain> failures;
+  const auto attempt = [&](BufferedFile& file, auto&& work) {
+    const bool has_failed = std::ranges::find(failures, file.real().id(), &FailedDrain::file) != failures.end();
+    if (const auto failure = failure_of(work); failure && !has_failed) failures.push_back({file.real().id(), *failure});
+  };
+  const auto meet = [&] {
+    uint64_t nothing = 0;
+    world.reduce({&nothing, 1}, MPI_MAX);
+  };
+  for (const FileTable::Item& item : job.files().items()) attempt(*item.file, [&] { job.files().review(item.file); });
+  meet();
+
+  // The ranks that opened a file together drain it together, one file after another.
+  const std::vector<FileTable::Item> items = job.files().items();
+  for (uint64_t last = UINT64_MAX;;) {
+    uint64_t next = 0;
+    for (const auto& item : items) next = item.opening < last && due(*item.file) ? std::max(next, item.opening) : next;
+    world.reduce({&next, 1}, MPI_MAX);
+    if ((last = next) == 0) break;
+    const auto item = std::ranges::find(items, next, &FileTable::Item::opening);
+    Communicator comm = Communicator::split(world.get(), item != items.end());
+    if (item == items.end()) continue;
+    const Group group(job.cluster(), std::move(comm));
+    attempt(*item->file, [&] { drain(job, group, *item->file, Thoroughness::kWhole, item->hints); });
+  }
+  for (const auto& item : items) {
+    const bool has_failed = std::ranges::find(failures, item.file->real().id(), &FailedDrain::file) != failures.end();
+    if (has_failed || !due(*item.file)) continue;
+    attempt(*item.file, [&] { drain(job, job.self(), *item.file, Thoroughness::kWhole, item.hints); });
+  }
+  meet();
+  for (const auto& item : job.files().items()) {
+    attempt(*item.file, [&] {
+      if (const auto log = item.file->log()) item.file->tidy(*log);
+      leave_for_later(job, *item.file);
+    });
+  }
+  meet();
+  return failures;
+}
+
+}  // namespace pmembb

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "fcoll/job.hpp"
+
+namespace pmembb {
+
+struct FailedDrain {
+  FileId file;
+  Error error;
+};
+
+// Ends the job: drains every file but those to keep, and leaves those fit for a later job. Collective over the job, once
+// all handles have stopped writing. A file that fails stays in the log, and does not stop the others.
+std::vector<FailedDrain> finish(Job& job);
+
+}  // namespace pmembb

@@ -1,0 +1,67 @@
+#include "fcoll/group.hpp"
+
+namespace pmembb {
+namespace {
+
+// One reduction serves a whole meeting: the sum of the first word, and the maximum of each of the others.
+struct Minutes {
+  uint64_t sum;
+  uint64_t failed;  // Greatest for the lowest rank that has failed.
+  uint64_t opinion;
+  uint64_t not_opinion;
+  Gossip::Summary gossip;
+};
+
+// Its parameters are those of MPI_User_function.
+void combine(void* in, void* out, int* count, MPI_Datatype* /*type*/) {
+  constexpr int kWords = sizeof(Minutes) / sizeof(uint64_t);
+  const auto* a = static_cast<const uint64_t*>(in);
+  auto* b = static_cast<uint64_t*>(out);
+  for (int i = 0; i < *count * kWords; ++i) b[i] = i % kWords == 0 ? a[i] + b[i] : std::max(a[i], b[i]);
+}
+
+// MPI_Finalize frees both.
+std::pair<MPI_Datatype, MPI_Op> make_reduction() {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Op operation = MPI_OP_NULL;
+  check(PMPI_Type_contiguous(sizeof(Minutes), MPI_BYTE, &type));
+  check(PMPI_Type_commit(&type));
+  check(PMPI_Op_create(combine, 1, &operation));
+  return {type, operation};
+}
+
+}  // namespace
+
+Group::Group(Cluster& cluster, Communicator comm) : cluster_(&cluster), comm_(std::move(comm)) {
+  const int self = cluster.world().rank();
+  std::vector<int> ranks(comm_.size(), self);
+  if (!alone()) check(PMPI_Allgather(&self, 1, MPI_INT, ranks.data(), 1, MPI_INT, comm_.get()));
+  for (const int rank : ranks) members_[cluster.node_of(rank)].push_back(rank);
+  root_in_world_ = ranks.front();
+  const auto mine = members_.find(cluster.node());
+  node_place_ = std::distance(members_.begin(), mine);
+  place_on_node_ = std::ranges::find(mine->second, self) - mine->second.begin();
+}
+
+int Group::contact(uint32_t node) const {
+  const auto members = members_.find(node);
+  const std::vector<int>& ranks = members != members_.end() ? members->second : cluster_->ranks_on(node);
+  return ranks[place_on_node_ % ranks.size()];
+}
+
+Group::Tally Group::meet(const Tally& mine, std::optional<Error> failure) const {
+  if (alone()) {
+    if (failure) throw Error(*failure);
+    return mine;
+  }
+  static const auto [type, operation] = make_reduction();
+  Gossip* gossip = node_count() > 1 ? cluster_->gossip() : nullptr;
+  Minutes minutes{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion, ~mine.opinion,
+                  gossip != nullptr ? gossip->summary() : Gossip::Summary{}};
+  check(PMPI_Allreduce(MPI_IN_PLACE, &minutes, 1, type, operation, comm_.get()));
+  if (gossip != nullptr) gossip->conclude(minutes.gossip, comm_.get());
+  if (minutes.failed != 0) comm_.throw_from(comm_.size() - static_cast<int>(minutes.failed), std::move(failure));
+  return {minutes.sum, minutes.opinion, minutes.opinion == ~minutes.not_opinion};
+}
+
+}  // namespace pmembb

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "rma/cluster.hpp"
+
+namespace pmembb {
+
+// The ranks that do something to a file together, and where they are. Rank 0 is the root.
+class Group {
+ public:
+  // What each rank brings to a meeting, and what it takes away.
+  struct Tally {
+    uint64_t sum = 0;
+    uint64_t opinion = 0;
+    bool unanimous = true;  // All opinions were equal.
+  };
+
+  // This process alone.
+  explicit Group(Cluster& cluster) : Group(cluster, Communicator()) {}
+  Group(Cluster& cluster, Communicator comm);
+
+  const Communicator& comm() const { return comm_; }
+  bool is_root() const { return comm_.rank() == 0; }
+  bool alone() const { return comm_.size() == 1; }
+  int root_in_world() const { return root_in_world_; }
+
+  uint32_t node_count() const { return members_.size(); }
+  // This node's place among the group's nodes, and this rank's among the group's ranks on it.
+  uint32_t node_place() const { return node_place_; }
+  uint32_t place_on_node() const { return place_on_node_; }
+  uint32_t ranks_on_node() const { return members_.at(cluster_->node()).size(); }
+  bool leads_node() const { return place_on_node_ == 0; }
+
+  // The rank through which to reach a node: a member if there is one, since it is the likeliest to be inside MPI.
+  int contact(uint32_t node) const;
+
+  // A barrier that carries the clock and the news. Throws, on every rank, the failure of the lowest that has one.
+  Tally meet(const Tally& mine, std::optional<Error> failure = std::nullopt) const;
+  void meet() const { meet({}); }
+
+  // Runs `work` and meets.
+  template <typename Work>
+  void together(Work&& work) const {
+    meet({}, failure_of(work));
+  }
+  template <typename Work>
+  void at_root(Work&& work) const {
+    meet({}, is_root() ? failure_of(work) : std::nullopt);
+  }
+
+ private:
+  Cluster* cluster_;
+  Communicator comm_;
+  std::map<uint32_t, std::vector<int>> members_;  // Ranks in the job, by node.
+  int root_in_world_;
+  uint32_t node_place_;
+  uint32_t place_on_node_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,161 @@
+#include "fcoll/holder_service.hpp"
+
+#include "base/host.hpp"
+#include "logstore/node_drain.hpp"
+
+namespace pmembb {
+
+HolderService::HolderService(Pool& pool, Cluster& cluster, FileTable& files)
+    : pool_(pool), cluster_(cluster), files_(files) {
+  if (Mailbox* mailbox = cluster.mailbox()) {
+    mailbox->on(Mailbox::kHolderCall, [this](std::string_view message) { return std::string(bytes_of(serve(message))); });
+  }
+}
+
+std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile& file, std::span<const Site> sites,
+                                          Step step, uint64_t argument) {
+  const std::string path = file.real().path();
+  std::vector<Reply> replies(sites.size(), Reply{Reply::kBusy});
+  const auto busy = [](const Reply& reply) { return reply.outcome == Reply::kBusy; };
+  while (true) {
+    std::vector<MPI_Request> calls;
+    std::vector<std::pair<size_t, std::string>> own;
+    for (size_t i = 0; i < sites.size(); ++i) {
+      if (!busy(replies[i])) continue;
+      std::string message = std::string(bytes_of(Request{step, sites[i], argument})) + path;
+      if (sites[i].node == cluster_.node()) {
+        own.emplace_back(i, std::move(message));
+      } else {
+        calls.push_back(cluster_.mailbox()->call(group.contact(sites[i].node), Mailbox::kHolderCall, message,
+                                                 &replies[i], sizeof(Reply)));
+      }
+    }
+    for (const auto& [i, message] : own) replies[i] = serve(message);
+    if (!calls.empty()) check(PMPI_Waitall(calls.size(), calls.data(), MPI_STATUSES_IGNORE));
+    if (std::ranges::none_of(replies, busy)) break;
+    pool_.pause();
+  }
+  std::vector<uint64_t> answers;
+  for (const Reply& reply : replies) {
+    if (reply.outcome == Reply::kFailed) throw Error(reply.cause, "{}", reply.text.data()).worth_telling();
+    answers.push_back(reply.answer);
+  }
+  return answers;
+}
+
+void HolderService::post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step,
+                         uint64_t argument) {
+  for (const Site& site : sites) {
+    if (site.node == cluster_.node()) {
+      call(group, file, {&site, 1}, step, argument);
+    } else {
+      cluster_.mailbox()->post(group.contact(site.node), Mailbox::kHolderCall,
+                               std::string(bytes_of(Request{step, site, argument})) + file.real().path());
+    }
+  }
+}
+
+HolderService::Reply HolderService::serve(std::string_view message) {
+  Reply reply{Reply::kDone};
+  const auto failure = failure_of([&] {
+    const auto answer = take_step(object_from<Request>(message), std::string(message.substr(sizeof(Request))));
+    if (!answer) reply.outcome = Reply::kBusy;
+    reply.answer = answer.value_or(0);
+  });
+  if (failure) {
+    reply = {Reply::kFailed, failure->cause()};
+    const std::string where = cluster_.spans_nodes() ? fmt::format("on {}, ", host_name()) : "";
+    (where + failure->what()).copy(reply.text.data(), reply.text.size() - 1);
+  }
+  return reply;
+}
+
+std::shared_ptr<BufferedFile> HolderService::file_of(const FileLog& log, const std::string& path) {
+  auto file = files_.add(log, path);
+  if (!file) throw Error(Cause::kNoSuchFile, "{} is missing, or is another file than the one logged", quote(path));
+  return file;
+}
+
+std::optional<uint64_t> HolderService::take_step(const Request& request, const std::string& path) {
+  FileLog log(pool_, request.site.slot, request.site.token);
+  if (request.step == Step::kThaw) {
+    thaw(log);
+    return 0;
+  }
+  if (request.step == Step::kAdopt && request.argument == 0 && !pool_.damaged_segments().empty()) {
+    throw Error(Cause::kIo, "the pool {} has damaged segments, which may have held data of {}",
+                quote(pool_.file().path()), quote(path));
+  }
+  if (!log.exists()) return 0;
+  switch (request.step) {
+    case Step::kIsAlive:
+      return log.attended();
+    case Step::kHasSegments:
+      return !log.segments().empty();
+    case Step::kVerify:
+      if (const auto damage = log.verify(UINT64_MAX, {0, request.argument}); !damage.empty()) {
+        throw damage_error(path, damage);
+      }
+      return 0;
+    case Step::kPrepare:
+      log.prepare();
+      return 0;
+    case Step::kCommit:
+      log.retire_all();
+      return 0;
+    default:
+      auto lock = DrainLock::try_take(log, true);
+      if (!lock) return std::nullopt;
+      if (log.exists()) take_locked_step(request, log, path, std::move(*lock));
+      return 0;
+  }
+}
+
+void HolderService::take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock) {
+  const bool orphan = !log.attended();
+  if (request.step == Step::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
+    log.recover(request.argument != 0);
+  } else if (request.step == Step::kAdopt && orphan) {
+    adopt(log, path, request.argument != 0);
+  } else if (request.step == Step::kAdopt) {
+    log.attend();
+  } else if (request.step == Step::kSetAside && orphan) {
+    log.set_standing(Standing::kAside);
+  } else if (request.step == Step::kDiscard) {
+    const auto file = files_.add(log, path);
+    const bool open = (file && file->has_handles()) || pool_.open_elsewhere(log.id().inode);
+    if (request.argument != 0 && open) return;
+    if (file) {
+      file->discard(log);
+    } else {
+      log.drop();
+      log.free();
+    }
+  } else if (request.step == Step::kFreeze) {
+    // A file that has been deleted cannot be opened here, and needs no record of who changes it.
+    const auto file = files_.add(log, path);
+    auto touch = file ? std::make_unique<BufferedFile::Touch>(*file, log) : nullptr;
+    log.seal(true);
+    const std::lock_guard guard(mutex_);
+    freezes_.emplace(log.token(), Freeze{std::move(lock), file, std::move(touch)});
+  }
+}
+
+void HolderService::adopt(FileLog& log, const std::string& path, bool even_if_damaged) {
+  const auto damage = log.verify(UINT64_MAX, {});
+  if (!damage.empty() && !even_if_damaged) throw damage_error(path, damage);
+  const auto file = file_of(log, path);
+  log.bind(file->real().id(), file->real().path(), file->real().status().modified);
+}
+
+void HolderService::thaw(FileLog& log) {
+  std::unique_lock guard(mutex_);
+  const auto freeze = freezes_.extract(log.token());
+  guard.unlock();
+  if (!freeze) return;
+  freeze.mapped().touch.reset();
+  log.thaw();
+  if (freeze.mapped().file) freeze.mapped().file->tidy(log);
+}
+
+}  // namespace pmembb

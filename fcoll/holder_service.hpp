@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "fcoll/file_table.hpp"
+#include "fcoll/group.hpp"
+
+namespace pmembb {
+
+// Where in the job one of a file's logs is.
+struct Site {
+  uint32_t node;
+  uint32_t slot;
+  uint64_t token;
+
+  auto operator<=>(const Site&) const = default;
+};
+
+// What one rank can ask of a file's log on any node. Readers never need this; it is for the steps that change a log,
+// which its own node must make persistent. On another node a step runs when the contact is next inside MPI.
+class HolderService {
+ public:
+  enum class Step : uint32_t {
+    // Taking over from a job that has ended.
+    kIsAlive,   // Answers whether the job that answers for the log is running.
+    kHasSegments,
+    kRecover,   // The argument says whether a prepared log commits.
+    kAdopt,     // Verifies it, and makes this job answer for it; with a nonzero argument, even if it is damaged.
+    kSetAside,  // Keeps it, but never replays it.
+    kDiscard,   // With a nonzero argument, only if the file is open nowhere on the node.
+    // A drain on several nodes at once, in this order.
+    kFreeze,
+    kVerify,  // The argument is the end of the range.
+    kPrepare,
+    kCommit,
+    kThaw,
+  };
+
+  HolderService(Pool& pool, Cluster& cluster, FileTable& files);
+
+  // Takes a step at all the sites at once, and returns their answers. Throws the first failure when all have ended.
+  std::vector<uint64_t> call(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step,
+                             uint64_t argument = 0);
+  // The same, without waiting for other nodes or learning how they fared.
+  void post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step, uint64_t argument);
+
+ private:
+  struct Request {
+    Step step;
+    Site site;
+    uint64_t argument;
+  };
+  struct Reply {
+    enum { kDone, kBusy, kFailed } outcome;
+    Cause cause;
+    uint64_t answer;
+    std::array<char, 1024> text;
+  };
+  struct Freeze {
+    DrainLock lock;
+    std::shared_ptr<BufferedFile> file;
+    std::unique_ptr<BufferedFile::Touch> touch;
+  };
+
+  Reply serve(std::string_view message);
+  // Nothing if the step must be tried again, because someone holds the drain lock.
+  std::optional<uint64_t> take_step(const Request& request, const std::string& path);
+  void take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock);
+  void adopt(FileLog& log, const std::string& path, bool even_if_damaged);
+  void thaw(FileLog& log);
+  std::shared_ptr<BufferedFile> file_of(const FileLog& log, const std::string& path);
+
+  Pool& pool_;
+  Cluster& cluster_;
+  FileTable& files_;
+  std::mutex mutex_;
+  std::map<uint64_t, Freeze> freezes_;  // By token.
+};
+
+}  // namespace pmembb

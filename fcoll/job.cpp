@@ -1,0 +1,71 @@
+#include "fcoll/job.hpp"
+
+#include "base/host.hpp"
+
+namespace pmembb {
+namespace {
+
+std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& settings, std::string_view path_setting) {
+  PoolOptions options{settings.path, settings.size, random_word(), static_cast<uint32_t>(world.rank())};
+  world.broadcast(options.job);
+  std::unique_ptr<Pool> pool;
+  auto failure = failure_of([&] { pool = std::make_unique<Pool>(options); });
+  if (failure) {
+    failure = Error(failure->cause(), "{} is unusable on {}: {}", path_setting, host_name(), failure->what());
+    failure->worth_telling();
+  }
+  world.share_failure(failure);
+  if (world.rank() == 0 && settings.size != 0 && round_down(settings.size, kPage) != pool->geometry().size) {
+    warn(fmt::format("io_pmembb_size is not applied: the pool {} is in use or holds data, and keeps its {}",
+                     quote(pool->file().path()), format_bytes(pool->geometry().size)));
+  }
+  return pool;
+}
+
+}  // namespace
+
+Job::Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting)
+    : settings_(settings),
+      pool_(open_pool(world, settings, path_setting)),
+      cluster_(std::move(world), *pool_, completed, settings.require_rdma),
+      files_(*pool_, settings.report != ReportFormat::kOff),
+      service_(*pool_, cluster_, files_),
+      self_(cluster_) {
+  if (settings_.path.empty()) settings_.path = kDefaultPoolDirectory;
+  settings_.size = pool_->geometry().size;
+}
+
+std::vector<Site> Job::local_sites(const BufferedFile& file) {
+  std::vector<Site> sites;
+  for (const FileLog& log : FileLog::all(*pool_)) {
+    if (log.serves(file.real().id())) sites.push_back({cluster_.node(), log.slot(), log.token()});
+  }
+  return sites;
+}
+
+std::vector<Site> Job::sites(const BufferedFile& file) {
+  std::vector<Site> sites = local_sites(file);
+  if (!cluster_.spans_nodes()) return sites;
+  file.real().status();  // Refreshes a client's cache of attributes.
+  for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {
+    const auto node = cluster_.node_with(mark.pool);
+    if (node && *node != cluster_.node()) sites.push_back({*node, mark.slot, mark.token});
+  }
+  std::ranges::sort(sites);
+  return sites;
+}
+
+std::vector<Holder> Job::holders(const Group& group, std::span<const Site> sites) {
+  std::vector<Holder> holders;
+  for (const Site& site : sites) holders.push_back({cluster_.pool_of(group.contact(site.node)), site.slot, site.token});
+  return holders;
+}
+
+std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const Site> sites) {
+  auto index = std::make_unique<FileIndex>(*pool_);
+  index->set_holders(holders(group, sites));
+  index->refresh(FileIndex::Poll::kAll);
+  return index;
+}
+
+}  // namespace pmembb

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "base/settings.hpp"
+#include "fcoll/holder_service.hpp"
+#include "logstore/background_drain.hpp"
+#include "logstore/file_index.hpp"
+
+namespace pmembb {
+
+// All that one process of a job keeps from MPI_Init to MPI_Finalize. Thread-safe.
+class Job {
+ public:
+  // Collective. A failure on any rank is thrown on all. The pool's errors name the setting `path_setting`.
+  Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting);
+
+  // With the pool's actual place and size.
+  const Settings& settings() const { return settings_; }
+  Pool& pool() { return *pool_; }
+  Cluster& cluster() { return cluster_; }
+  FileTable& files() { return files_; }
+  HolderService& service() { return service_; }
+  BackgroundDrain& background() { return background_; }
+  const Group& self() const { return self_; }
+
+  // Lets other nodes' reads and calls through, where they need this process. For long stretches without MPI calls.
+  void serve_others() {
+    if (Mailbox* mailbox = cluster_.mailbox()) mailbox->progress();
+  }
+
+  // The logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools that are
+  // out of reach can only be another running job's, since opening the file would have failed otherwise.
+  std::vector<Site> sites(const BufferedFile& file);
+  std::vector<Site> local_sites(const BufferedFile& file);
+  std::vector<Holder> holders(const Group& group, std::span<const Site> sites);
+
+  // An index of all the logs at `sites`, as they are now.
+  std::unique_ptr<FileIndex> index(const Group& group, std::span<const Site> sites);
+
+ private:
+  Settings settings_;
+  std::unique_ptr<Pool> pool_;
+  Cluster cluster_;
+  FileTable files_;
+  HolderService service_;
+  Group self_;
+  BackgroundDrain background_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+
+#include "fcoll/drain_plan.hpp"
+#include "fcoll/job.hpp"
+
+namespace pmembb {
+
+struct JointDrain {
+  // Only bytes below this offset are written.
+  FileOffset end = kEndOfLog;
+  // Whether all records go afterwards, also those past `end`.
+  bool retire = true;
+  // Writes what is sound of a damaged log, keeps the log, and then throws. Otherwise damage stops the drain at once.
+  bool salvage = false;
+  DrainHints hints;
+  // Run by the root once the bytes are written, and before their records go.
+  std::function<void()> then;
+};
+
+// Drains all of a file's logs, on whichever nodes, ordering their overlaps. The logs take no writes meanwhile.
+// Collective. After a failure, which every rank throws, the logs are as they were.
+void drain_jointly(Job& job, const Group& group, BufferedFile& file, const JointDrain& drain);
+
+}  // namespace pmembb

@@ -1,0 +1,65 @@
+#include "fcoll/open_file.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "fcoll/drain.hpp"
+
+namespace pmembb {
+namespace {
+
+// Each closed file with pending data keeps a descriptor. The program must not run out of them on that account.
+void limit_descriptors(Job& job) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || job.files().size() <= limit.rlim_cur / 4) return;
+  for (const auto& file : job.files().files()) {
+    if (file->has_handles() || failure_of([&] { drain(job, job.self(), *file, Thoroughness::kOwn); })) continue;
+    job.files().review(file);
+    return;
+  }
+}
+
+}  // namespace
+
+OpenFile::OpenFile(Job& job, const RealFile& real) : job_(job), file_(job.files().add(real)) {
+  file_->count_handles(1);
+  job.files().review_some();
+}
+
+OpenFile::~OpenFile() {
+  // Whatever fails here is tried again, and reported, at the end of the job.
+  failure_of([&] {
+    let_go();
+    job_.files().review(std::exchange(file_, nullptr));
+    limit_descriptors(job_);
+  });
+}
+
+void OpenFile::let_go() {
+  if (std::exchange(held_, false)) file_->count_handles(-1);
+}
+
+void remove_file(Job& job, const std::string& path) {
+  struct stat status {};
+  std::unique_ptr<RealFile> real;
+  // Without access to the file there is none to its logs either.
+  if (lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
+    failure_of([&] { real = RealFile::open_to_drain(path); });
+  }
+  const std::vector<Mark> marks = real ? Marks(*real).holders() : std::vector<Mark>();
+  if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);
+  if (marks.empty()) return;
+
+  const std::shared_ptr<BufferedFile> file = job.files().add(*real);
+  std::vector<Site> sites;
+  for (const Mark& mark : marks) {
+    const auto node = job.cluster().node_with(mark.pool);
+    if (node) sites.push_back({*node, mark.slot, mark.token});
+    if (!node) Marks::remove(*real, mark);
+  }
+  job.background().cancel(*file);
+  job.service().post(job.self(), *file, sites, HolderService::Step::kDiscard, 1);
+  job.files().review(file);
+}
+
+}  // namespace pmembb

@@ -1,0 +1,57 @@
+#include "fcoll/shared_cell.hpp"
+
+#include <thread>
+
+namespace pmembb {
+
+SharedCell::SharedCell(Job& job, const Group& group) : job_(job), group_(group) {
+  if (group.alone()) return;
+  if (group.is_root()) {
+    Pool& pool = job.pool();
+    const std::lock_guard lock(pool.file());
+    for (index_ = 0; index_ < kNone; ++index_) {
+      Cell& cell = pool.at<Cell>(pool.geometry().cell(index_));
+      if (cell.job != 0 && pool.job_alive(cell.job)) continue;
+      cell = {};
+      cell.job = pool.job();
+      break;
+    }
+  }
+  group.comm().broadcast(index_);
+}
+
+SharedCell::~SharedCell() {
+  if (group_.is_root() && index_ != kNone) job_.pool().at<Cell>(job_.pool().geometry().cell(index_)).job = 0;
+}
+
+uint64_t SharedCell::add(size_t field, int64_t amount) {
+  if (group_.alone()) return reinterpret_cast<Word*>(reinterpret_cast<char*>(&own_) + field)->add(amount);
+  if (index_ == kNone) {
+    throw Error(Cause::kUnsupportedOperation,
+                "shared pointers and atomic mode serve at most {} files that are open at once from one node", kNone)
+        .worth_telling();
+  }
+  const LogOffset offset = job_.pool().geometry().cell(index_) + field;
+  if (group_.node_count() == 1) return job_.pool().at<Word>(offset).add(amount);
+  return job_.cluster().transport().fetch_add(group_.root_in_world(), offset, amount);
+}
+
+void SharedCell::lock() {
+  const uint64_t ticket = add(offsetof(Cell, next_ticket), 1);
+  for (int tries = 0; add(offsetof(Cell, serving), 0) != ticket; ++tries) {
+    constexpr int kTriesBeforeSleeping = 64;
+    if (tries < kTriesBeforeSleeping) {
+      std::this_thread::yield();
+    } else {
+      job_.pool().pause();
+    }
+  }
+  if (group_.node_count() > 1) job_.pool().clock().raise(stamp_ = add(offsetof(Cell, stamp), 0));
+}
+
+void SharedCell::unlock() {
+  if (group_.node_count() > 1) add(offsetof(Cell, stamp), static_cast<int64_t>(job_.pool().clock().now() - stamp_));
+  add(offsetof(Cell, serving), 1);
+}
+
+}  // namespace pmembb

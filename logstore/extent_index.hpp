@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "logstore/run.hpp"
+
+namespace pmembb {
+
+// Finds the runs whose bounds meet an extent, in O(log^2 n) plus the number found, at 48 bytes a run. Inserting only
+// appends: runs are sorted when someone asks, into levels whose sizes at least halve. Not thread-safe.
+class ExtentIndex {
+ public:
+  void insert(const Run& run) { unsorted_.push_back({run, 0}); }
+
+  // Appends to `found`. The pointers hold until the next call. Setting a run's count to 0 erases it.
+  void find(const Extent& extent, std::vector<Run*>& found);
+
+  void clear() { *this = {}; }
+  size_t memory() const;
+
+ private:
+  // A level is a binary search tree whose root is the middle of the array.
+  struct Node {
+    Run run;
+    FileOffset subtree_end;
+  };
+  using Level = std::vector<Node>;
+  static_assert(sizeof(Node) == 48);
+
+  void sort();
+  static FileOffset link(Node* first, Node* end);
+  static FileOffset search(Node* first, Node* end, const Extent& extent, std::vector<Run*>& found);
+
+  std::vector<Level> levels_;
+  Level unsorted_;
+};
+
+}  // namespace pmembb

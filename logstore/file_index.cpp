@@ -1,0 +1,255 @@
+#include "logstore/file_index.hpp"
+
+#include <utility>
+
+namespace pmembb {
+
+using Change = LogSnapshot::Change;
+
+bool FileIndex::set_holders(std::span<const Holder> holders) {
+  const auto known = [&](const Holder& holder) {
+    return std::ranges::find(snapshots_, holder, &LogSnapshot::holder) != snapshots_.end();
+  };
+  const bool only_added = std::cmp_equal(std::ranges::count_if(holders, known), snapshots_.size());
+  if (only_added && holders.size() == snapshots_.size()) return false;
+  if (!only_added) {
+    snapshots_.clear();
+    clear();
+  }
+  for (const Holder& holder : holders) {
+    if (!known(holder) && holder.slot < holder.geometry(pool_).file_count) snapshots_.emplace_back(pool_, holder);
+  }
+  return true;
+}
+
+void FileIndex::clear() {
+  segments_.clear();
+  segment_numbers_.clear();
+  open_segments_.clear();
+  dependencies_.clear();
+  runs_.clear();
+  bounds_ = {kEndOfLog, 0};
+  stale_ = false;
+  ++edition_;
+}
+
+bool FileIndex::refresh(Poll which) {
+  const auto quiet = [&](const LogSnapshot& snapshot) {
+    if (snapshot.holder().remote == nullptr) return snapshot.unchanged();
+    return which == Poll::kThisNode || !snapshot.has_writers();
+  };
+  if (which != Poll::kAll && !stale_ && std::ranges::all_of(snapshots_, quiet)) return false;
+
+  bool retired_remotely = false;
+  Change change = poll(stale_ ? Poll::kAll : which, retired_remotely);
+  if (change == Change::kRecordsRetired || stale_) {
+    // Nodes that drain together retire one after the other. An older record seen on one of them must not outlive
+    // the newer one that hid it, so look at all of them again until none is in motion.
+    while (snapshots_.size() > 1 && poll(Poll::kAll, retired_remotely) == Change::kRecordsRetired) {
+    }
+    clear();
+    change = Change::kRecordsRetired;
+  }
+  for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
+    const LogSnapshot& snapshot = snapshots_[number];
+    if (change == Change::kRecordsAdded) {
+      for (const uint32_t item : snapshot.open_items()) absorb(number, snapshot.items()[item]);
+    } else {
+      for (const auto& item : snapshot.items()) absorb(number, item);
+    }
+  }
+  return retired_remotely;
+}
+
+Change FileIndex::poll(Poll which, bool& retired_remotely) {
+  const auto wanted = [&](const LogSnapshot& snapshot) {
+    return which == Poll::kAll || snapshot.holder().remote == nullptr ||
+           (which == Poll::kWriters && snapshot.has_writers());
+  };
+  Change worst = Change::kNone;
+  for (LogSnapshot& snapshot : snapshots_) {
+    if (wanted(snapshot)) snapshot.start_poll();
+  }
+  for (LogSnapshot& snapshot : snapshots_) {
+    if (!wanted(snapshot)) continue;
+    const Change change = snapshot.finish_poll();
+    worst = std::max(worst, change);
+    retired_remotely = retired_remotely || (change == Change::kRecordsRetired && snapshot.holder().remote != nullptr);
+  }
+  // A holder that is read for the first time may have been read before a joint drain, and the next one after it.
+  if (worst == Change::kSegmentsChanged && snapshots_.size() > 1 && which == Poll::kAll) {
+    for (LogSnapshot& snapshot : snapshots_) snapshot.start_check();
+    for (LogSnapshot& snapshot : snapshots_) {
+      if (!snapshot.finish_check()) worst = Change::kRecordsRetired;
+    }
+  }
+  return worst;
+}
+
+void FileIndex::depend_on(uint32_t segment) {
+  const uint32_t snapshot = segments_[segment].snapshot;
+  if (std::ranges::find(dependencies_, snapshot) == dependencies_.end()) dependencies_.push_back(snapshot);
+}
+
+bool FileIndex::validate() {
+  for (const uint32_t snapshot : dependencies_) snapshots_[snapshot].start_check();
+  for (const uint32_t snapshot : dependencies_) stale_ = !snapshots_[snapshot].finish_check() || stale_;
+  dependencies_.clear();
+  return !stale_;
+}
+
+void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
+  const SegmentEntry& entry = item.entry;
+  if (entry.generation > cut_ || !entry.intact()) return;
+  const Holder& holder = snapshots_[snapshot].holder();
+  const Geometry& geometry = holder.geometry(pool_);
+  const auto [place, added] = segment_numbers_.try_emplace(uint64_t{snapshot} << 32 | item.index, segments_.size());
+  const uint32_t number = place->second;
+  if (added) {
+    segments_.push_back({.snapshot = snapshot,
+                         .index = item.index,
+                         .generation = entry.generation,
+                         .payload = holder.remote == nullptr ? pool_.address(geometry.payload(item.index)) : nullptr,
+                         .clip = entry.clip,
+                         .written = entry.written,
+                         .settled = entry.settled != 0,
+                         .damaged = entry.verdict == static_cast<uint64_t>(Verdict::kDamaged)});
+  }
+  IndexedSegment& segment = segments_[number];
+  if (segment.sealed) return;
+  const SegmentState state{entry.state};
+  segment.sealed = state.sealed();
+  segment.records = std::min(state.records(), geometry.most_records());
+
+  if (!added || !segment.sealed) {
+    if (added) open_segments_.push_back(number);
+    if (segment.sealed) std::erase(open_segments_, number);
+    index_records(number);
+    return;
+  }
+  if (segment.records == 0) return;
+  const auto per_record = static_cast<uint32_t>(entry.shape >> 32);
+  const Run run{.start = entry.first,
+                .stride = entry.stride,
+                .length = static_cast<uint32_t>(entry.shape),
+                .count = per_record * segment.records,
+                .per_record = per_record,
+                .segment = number};
+  if (entry.shape == 0 || segment.damaged) {
+    insert(Run::placeholder({entry.first, entry.end}, number));
+  } else {
+    segment.records_indexed = segment.records;
+    segment.payload_end = run.position_of(run.count - 1) + run.length;
+    insert(run);
+  }
+}
+
+void FileIndex::insert(const Run& run) {
+  const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].clip};
+  if (live.empty()) return;
+  bounds_ = {std::min(bounds_.first, live.first), std::max(bounds_.end, live.end)};
+  runs_.insert(run);
+}
+
+// The records from `first` on, last first, as they lie in the segment.
+std::span<const Record> FileIndex::read_records(uint32_t number, uint32_t first) {
+  const IndexedSegment& segment = segments_[number];
+  if (first >= segment.records) return {};
+  const Holder& holder = holder_of(number);
+  const LogOffset start = holder.geometry(pool_).record(segment.index, segment.records - 1);
+  depend_on(number);
+  if (holder.remote == nullptr) return {&pool_.at<Record>(start), segment.records - first};
+  records_.resize(segment.records - first);
+  holder.get(pool_, start, records_.data(), records_.size());
+  holder.wait();
+  return records_;
+}
+
+bool FileIndex::payload_valid(uint32_t number, const Record& record) {
+  const Holder& holder = holder_of(number);
+  std::vector<std::byte> payload(record.bytes());
+  holder.get(pool_, holder.geometry(pool_).payload(segments_[number].index) + record.position, payload.data(),
+             payload.size());
+  holder.wait();
+  return crc32c(payload.data(), payload.size()) == record.payload_checksum;
+}
+
+void FileIndex::index_records(uint32_t number) {
+  IndexedSegment& segment = segments_[number];
+  const uint64_t segment_size = holder_of(number).geometry(pool_).segment_size;
+  const auto records = read_records(number, segment.records_indexed);
+  for (auto next = records.rbegin(); next != records.rend(); ++next) {
+    const Record record = *next;
+    const uint32_t index = segment.records_indexed++;
+    // A bad record is damage, which verification reports, or reused space, which validation notices.
+    if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record))) continue;
+    segment.payload_end = std::max<uint32_t>(segment.payload_end, record.position + record.bytes());
+    if (segment.growing.extend(record, index)) continue;
+    insert(segment.growing);
+    segment.growing = Run::of(record, index, number);
+  }
+  if (segment.sealed) {
+    insert(std::exchange(segment.growing, {}));
+  } else if (segment.growing.count != 0) {
+    bounds_ = {std::min(bounds_.first, segment.growing.start), std::max(bounds_.end, segment.growing.end())};
+  }
+}
+
+void FileIndex::find(const Extent& extent) {
+  for (bool loaded = true; loaded;) {
+    found_.clear();
+    runs_.find(extent, found_);
+    loaded = false;
+    for (Run* run : found_) {
+      if (!run->is_placeholder()) continue;
+      run->count = 0;
+      index_records(run->segment);
+      loaded = true;
+    }
+  }
+  for (const uint32_t number : open_segments_) {
+    Run& run = segments_[number].growing;
+    if (run.start < extent.end && run.end() > extent.first) found_.push_back(&run);
+  }
+}
+
+FileOffset FileIndex::next_logged(FileOffset offset) {
+  // Doubling finds the next run in few steps, and reads the records of few segments beyond it.
+  for (uint64_t reach = kMiB; offset < bounds_.end; offset += reach, reach *= 2) {
+    find({offset, offset + reach});
+    FileOffset next = kEndOfLog;
+    for (const Run* run : found_) {
+      const Extent rest = visible(*run) & Extent{offset};
+      const uint64_t piece = run->pattern().first_ending_after(rest.first);
+      const Extent first = run->pattern().piece(piece) & rest;
+      if (piece < run->count && !first.empty()) next = std::min(next, first.first);
+    }
+    if (next < offset + reach) return next;
+  }
+  return kEndOfLog;
+}
+
+bool FileIndex::overlaps_others(const Holder& holder) {
+  Extent own{kEndOfLog, 0};
+  for (const LogSnapshot& snapshot : snapshots_) {
+    if (snapshot.holder() != holder) continue;
+    for (const auto& item : snapshot.items()) {
+      own = SegmentState{item.entry.state}.sealed()
+                ? Extent{std::min<FileOffset>(own.first, item.entry.first), std::max<FileOffset>(own.end, item.entry.end)}
+                : Extent{};
+    }
+  }
+  find(own);
+  // Every run that matters is loaded now, so the pointers stay good.
+  std::vector<Run*> runs = found_;
+  std::erase_if(runs, [&](const Run* run) { return holder_of(run->segment) != holder; });
+  return std::ranges::any_of(runs, [&](const Run* run) {
+    find(visible(*run));
+    return std::ranges::any_of(found_, [&](const Run* other) {
+      return holder_of(other->segment) != holder && !(visible(*run) & visible(*other)).empty() &&
+             run->pattern().touches(other->pattern());
+    });
+  });
+}
+
+}  // namespace pmembb

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "logstore/extent_index.hpp"
+#include "logstore/log_snapshot.hpp"
+
+namespace pmembb {
+
+// Logged bytes that are the latest for their place in the file.
+struct Piece {
+  FileOffset offset;
+  uint32_t length;
+  uint32_t segment;   // For `FileIndex::segment`.
+  uint32_t position;  // In the segment.
+  uint32_t record;
+
+  FileOffset end() const { return offset + length; }
+};
+
+struct Resolution {
+  std::vector<Piece> pieces;  // Sorted and disjoint.
+  FileOffset end = 0;         // How far they account for. Short of the extent that was asked for if there are many.
+  bool contested = false;     // Some of them hide older bytes.
+};
+
+// What a file's logs hold, on any number of nodes, as of the last refresh. It starts from one summary a segment, and
+// reads a segment's records only if they are irregular and someone asks for their range. Not thread-safe.
+//
+// Log space is reused under the index's feet. So what it says, and bytes copied on its word, count only if `validate`
+// succeeds afterwards or the holders' drain locks are held.
+class FileIndex {
+ public:
+  struct IndexedSegment {
+    uint32_t snapshot;
+    uint32_t index;
+    uint64_t generation;
+    const std::byte* payload;  // Null on another node.
+    FileOffset clip;
+    FileOffset written;
+    bool settled;
+    bool damaged;
+    bool sealed = false;
+    uint32_t records = 0;
+    uint32_t records_indexed = 0;
+    uint32_t payload_end = 0;  // Of the records indexed.
+    Run growing;               // An open segment's last run, which is not in the tree yet.
+    std::vector<Stamp> stamps;
+  };
+
+  // Segments of later generations than `cut` are ignored.
+  explicit FileIndex(Pool& pool, uint64_t cut = UINT64_MAX) : pool_(pool), cut_(cut) {}
+
+  // Returns whether they differ from before, and then the next refresh must be of `kAll`.
+  bool set_holders(std::span<const Holder> holders);
+
+  enum class Poll { kThisNode, kWriters, kAll };
+  // Returns whether records have been retired on another node.
+  bool refresh(Poll poll);
+  bool validate();
+
+  // Hides what a truncation to `size` has removed from files that were closed before it.
+  void clip_settled(FileOffset size) { settled_end_ = size; }
+
+  void resolve(const Extent& extent, Resolution& resolution);
+
+  bool empty() const { return bounds_.empty(); }
+  const Extent& bounds() const { return bounds_; }
+  // The first offset at or after `offset` that may be logged.
+  FileOffset next_logged(FileOffset offset);
+  // Whether any byte of a holder's log is in another's too.
+  bool overlaps_others(const Holder& holder);
+
+  const std::deque<LogSnapshot>& snapshots() const { return snapshots_; }
+  const IndexedSegment& segment(uint32_t segment) const { return segments_[segment]; }
+  const Holder& holder_of(uint32_t segment) const { return snapshots_[segments_[segment].snapshot].holder(); }
+  // Notes that bytes have been copied from a segment, for `validate`.
+  void depend_on(uint32_t segment);
+  // Changes when segment numbers lose their meaning.
+  uint64_t edition() const { return edition_; }
+  Pool& pool() const { return pool_; }
+  size_t memory() const { return runs_.memory() + segments_.capacity() * sizeof(IndexedSegment); }
+
+ private:
+  LogSnapshot::Change poll(Poll poll, bool& retired_remotely);
+  void clear();
+  void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
+  void index_records(uint32_t segment);
+  std::span<const Record> read_records(uint32_t segment, uint32_t first);
+  bool payload_valid(uint32_t segment, const Record& record);
+  void insert(const Run& run);
+  void find(const Extent& extent);
+
+  // In resolve.cpp.
+  Extent visible(const Run& run) const;
+  void list_pieces(const Extent& extent, bool by_record, std::vector<Piece>& pieces);
+  void keep_latest(std::vector<Piece>& pieces);
+  void erase_hidden_runs(const Extent& extent, const std::vector<Piece>& winners);
+  Stamp stamp_of(const Piece& piece);
+
+  Pool& pool_;
+  const uint64_t cut_;
+  FileOffset settled_end_ = kEndOfLog;
+  std::deque<LogSnapshot> snapshots_;
+  std::vector<uint32_t> dependencies_;  // Snapshots.
+  bool stale_ = false;
+  uint64_t edition_ = 0;
+
+  std::vector<IndexedSegment> segments_;
+  absl::flat_hash_map<uint64_t, uint32_t> segment_numbers_;  // By snapshot and index.
+  std::vector<uint32_t> open_segments_;
+  ExtentIndex runs_;
+  Extent bounds_{kEndOfLog, 0};
+
+  // Scratch space.
+  std::vector<Run*> found_;
+  std::vector<Record> records_;
+  std::vector<Piece> spare_pieces_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,93 @@
+#include "logstore/log_snapshot.hpp"
+
+#include "base/error.hpp"
+
+namespace pmembb {
+
+void LogSnapshot::get_pulse() {
+  holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, pulse), &latest_);
+}
+
+void LogSnapshot::start_poll() {
+  get_pulse();
+  if (open_.empty()) return;
+  const uint32_t first = items_[open_.front()].index;
+  table_.resize(items_[open_.back()].index - first + 1);
+  holder_.get(*pool_, holder_.geometry(*pool_).entry(first), table_.data(), table_.size());
+}
+
+LogSnapshot::Change LogSnapshot::finish_poll() {
+  holder_.wait();
+  const bool gone = latest_.token != holder_.token && seen_.token != holder_.token;
+  if (loaded_ && gone) return Change::kNone;
+  if (loaded_ && latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch) {
+    Change change = Change::kNone;
+    bool reused = false;
+    for (const uint32_t item : open_) {
+      SegmentEntry& known = items_[item].entry;
+      const SegmentState state{table_[items_[item].index - items_[open_.front()].index].state};
+      const SegmentState old{known.state};
+      reused = reused || (state.bits ^ old.bits) >> SegmentState::kGenerationShift != 0;
+      if (state.records() != old.records()) change = Change::kRecordsAdded;
+      known.state = state.bits & ~SegmentState::kSealed;  // Its summary is not to be trusted until the version says so.
+    }
+    if (!reused) return change;
+  }
+  const FileEntry::Pulse before = seen_;
+  read_table();
+  const bool retired = loaded_ && (seen_.epoch != before.epoch || seen_.token != before.token);
+  loaded_ = true;
+  return retired ? Change::kRecordsRetired : Change::kSegmentsChanged;
+}
+
+void LogSnapshot::read_table() {
+  const Geometry& geometry = holder_.geometry(*pool_);
+  for (;; pool_->pause()) {
+    seen_ = latest_;
+    table_.clear();
+    if (seen_.token != holder_.token) {
+      seen_.writers = 0;
+      break;
+    }
+    if (seen_.version % 2 == 0 && seen_.epoch % 2 == 0) {
+      Word in_use;
+      holder_.get(*pool_, Geometry::kState + offsetof(PoolState, segments_in_use), &in_use);
+      holder_.wait();
+      table_.resize(std::min<uint64_t>(in_use, geometry.segment_count));
+      holder_.get(*pool_, geometry.entries, table_.data(), table_.size());
+      holder_.wait();
+    } else if (holder_.remote == nullptr && !pool_->job_alive(pool_->file_entry(holder_.slot).job)) {
+      throw Error(Cause::kIo, "another job died while it was writing {}; open the file again",
+                  quote(FileLog(*pool_, holder_.slot, holder_.token).path()))
+          .worth_telling();
+    }
+    get_pulse();
+    holder_.wait();
+    const bool steady = latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch;
+    if (steady && seen_.version % 2 == 0 && seen_.epoch % 2 == 0) {
+      seen_ = latest_;  // Its count of writers was read after the version that covers it.
+      break;
+    }
+  }
+
+  items_.clear();
+  open_.clear();
+  for (uint32_t index = 0; index < table_.size(); ++index) {
+    if (table_[index].token != holder_.token) continue;
+    if (!SegmentState{table_[index].state}.sealed()) open_.push_back(items_.size());
+    items_.push_back({index, table_[index]});
+  }
+  table_ = {};
+}
+
+void LogSnapshot::start_check() {
+  std::atomic_thread_fence(std::memory_order_acquire);  // The caller's copies come before the epoch that vouches for them.
+  get_pulse();
+}
+
+bool LogSnapshot::finish_check() {
+  holder_.wait();
+  return seen_.token != holder_.token || (latest_.token == seen_.token && latest_.epoch == seen_.epoch);
+}
+
+}  // namespace pmembb

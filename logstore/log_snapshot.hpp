@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "logstore/holder.hpp"
+
+namespace pmembb {
+
+// A consistent copy of the table entries of one holder's segments, taken with reads alone: the holder takes no part.
+// Polling is split in steps, so that the round trips to several holders overlap. Not thread-safe.
+class LogSnapshot {
+ public:
+  struct Item {
+    uint32_t index;
+    SegmentEntry entry;
+  };
+
+  // In rising order of the work that they cause.
+  enum class Change { kNone, kRecordsAdded, kSegmentsChanged, kRecordsRetired };
+
+  LogSnapshot(Pool& pool, const Holder& holder) : pool_(&pool), holder_(holder) {}
+
+  const Holder& holder() const { return holder_; }
+  const std::vector<Item>& items() const { return items_; }
+  const std::vector<uint32_t>& open_items() const { return open_; }
+  // Without writers a log changes only together with news, so there is no need to poll it.
+  bool has_writers() const { return seen_.writers != 0; }
+
+  void start_poll();
+  Change finish_poll();
+
+  // Whether any record has been retired since the last poll.
+  void start_check();
+  bool finish_check();
+
+  // For a holder on this node: whether a poll would find nothing.
+  bool unchanged() const {
+    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
+    if (pulse.version != seen_.version || pulse.token != seen_.token || pulse.epoch != seen_.epoch) return false;
+    return std::ranges::all_of(open_, [&](uint32_t item) {
+      return pool_->segment(items_[item].index).state == items_[item].entry.state;
+    });
+  }
+
+ private:
+  void get_pulse();
+  void read_table();
+
+  Pool* pool_;
+  Holder holder_;
+  bool loaded_ = false;
+  FileEntry::Pulse seen_;
+  FileEntry::Pulse latest_;
+  std::vector<Item> items_;
+  std::vector<uint32_t> open_;  // Indexes into `items_`.
+  std::vector<SegmentEntry> table_;
+};
+
+}  // namespace pmembb

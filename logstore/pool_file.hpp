@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.hpp"
+
+namespace pmembb {
+
+inline constexpr const char* kDefaultPoolDirectory = "/dev/shm";
+
+// The file or device that holds a pool, and the locks on it. The kernel drops a lock when its holder dies.
+// Locking the object itself excludes every other thread and process; nobody calls MPI while holding that lock.
+class PoolFile {
+ public:
+  // `path` is the setting: a directory, a device, a file, or empty.
+  PoolFile(const std::string& path, bool create);
+
+  // The pools of this node under `path`, whoever owns them.
+  static std::vector<std::string> find_all(const std::string& path);
+
+  const std::string& path() const { return path_; }
+  const Descriptor& descriptor() const { return file_; }
+  // Whether pmembb named the file, and so may resize or remove it.
+  bool in_directory() const { return in_directory_; }
+  bool removed() const;
+  bool empty() const;
+
+  // Discards the contents of a file in a directory, and leaves the mark of an unfinished pool.
+  void reset(uint64_t size);
+  uint64_t default_size() const;
+
+  void lock();
+  void unlock();
+
+  // Locks on names, which belong to this object and are not counted.
+  void share(uint64_t name);
+  bool try_own(uint64_t name);
+  void release(uint64_t name);
+  bool held_elsewhere(uint64_t name) const;
+
+ private:
+  bool set_lock(uint64_t name, short type);
+
+  std::string path_;
+  bool in_directory_;
+  Descriptor file_;
+  std::mutex threads_;
+};
+
+}  // namespace pmembb

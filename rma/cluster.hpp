@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "logstore/holder.hpp"
+#include "rma/gossip.hpp"
+#include "rma/mailbox.hpp"
+#include "rma/transport.hpp"
+
+namespace pmembb {
+
+// The job's nodes, and the ways to reach them. A node is a pool and the ranks that have mapped it. A job on one node
+// has no transport, mailbox or gossip. Construction and destruction are collective. Thread-safe.
+class Cluster {
+ public:
+  Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, bool require_rdma);
+  ~Cluster();
+
+  const Communicator& world() const { return world_; }
+  bool spans_nodes() const { return nodes_.size() > 1; }
+  uint32_t node() const { return node_of_[world_.rank()]; }
+  uint32_t node_of(int rank) const { return node_of_[rank]; }
+  const std::vector<int>& ranks_on(uint32_t node) const { return nodes_[node].ranks; }
+  std::optional<uint32_t> node_with(uint64_t pool) const;
+
+  // The pool of `rank`'s node, through that rank. Null for this node.
+  RemotePool* pool_of(int rank);
+
+  std::string_view transport_name() const { return transport_ ? transport_->name() : "shared-memory"; }
+  Transport& transport() const { return *transport_; }
+  Mailbox* mailbox() const { return mailbox_.get(); }
+  Gossip* gossip() const { return gossip_.get(); }
+
+ private:
+  struct Node {
+    Geometry geometry;
+    std::vector<int> ranks;
+  };
+
+  void connect(bool require_rdma);
+
+  Communicator world_;
+  Pool& pool_;
+  std::vector<Node> nodes_;
+  std::vector<uint32_t> node_of_;
+  std::map<uint64_t, uint32_t> node_with_;
+  std::unique_ptr<Mailbox> mailbox_;
+  std::unique_ptr<Gossip> gossip_;
+  std::unique_ptr<Transport> transport_;
+  std::mutex mutex_;
+  std::map<int, std::unique_ptr<RemotePool>> remote_pools_;
+};
+
+}  // namespace pmembb

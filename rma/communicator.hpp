@@ -1,0 +1,96 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/error.hpp"
+
+// pmembb calls MPI through the PMPI names, so that profilers see the program's calls alone.
+namespace pmembb {
+
+inline void check(int code) {
+  if (code == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  PMPI_Error_string(code, text.data(), &length);
+  throw Error(Cause::kIo, "communication failed: {}", text.substr(0, length)).worth_telling();
+}
+
+// Owns a communicator whose errors are returned. The empty one stands for this process alone, and needs no MPI.
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(Communicator&& other) noexcept { *this = std::move(other); }
+  Communicator& operator=(Communicator&& other) noexcept {
+    std::swap(comm_, other.comm_);
+    std::swap(rank_, other.rank_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Communicator() {
+    if (comm_ != MPI_COMM_NULL) PMPI_Comm_free(&comm_);
+  }
+
+  // The ranks of `parent` that are `members`, in the same order. Unlike a duplicate, it copies no attributes of the
+  // program's.
+  static Communicator split(MPI_Comm parent, bool member = true) {
+    Communicator part;
+    check(PMPI_Comm_size(parent, &part.size_));
+    if (part.size_ == 1) return part;
+    part.size_ = 1;
+    check(PMPI_Comm_split(parent, member ? 0 : MPI_UNDEFINED, 0, &part.comm_));
+    if (!member) return part;
+    check(PMPI_Comm_set_errhandler(part.comm_, MPI_ERRORS_RETURN));
+    check(PMPI_Comm_rank(part.comm_, &part.rank_));
+    check(PMPI_Comm_size(part.comm_, &part.size_));
+    return part;
+  }
+
+  MPI_Comm get() const { return comm_; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  template <typename T>
+  void broadcast(T& value, int root = 0) const {
+    if (size_ == 1) return;
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      check(PMPI_Bcast(&value, sizeof value, MPI_BYTE, root, comm_));
+    } else {
+      size_t count = value.size();
+      broadcast(count, root);
+      value.resize(count);
+      if (count != 0) check(PMPI_Bcast(value.data(), count * sizeof value[0], MPI_BYTE, root, comm_));
+    }
+  }
+
+  void reduce(std::span<uint64_t> values, MPI_Op operation) const {
+    if (size_ > 1) check(PMPI_Allreduce(MPI_IN_PLACE, values.data(), values.size(), MPI_UINT64_T, operation, comm_));
+  }
+
+  // Throws, on every rank, the error of the lowest rank that has one. That rank tells it.
+  void share_failure(std::optional<Error> failure) const {
+    uint64_t lowest = failure ? size_ - rank_ : 0;
+    reduce({&lowest, 1}, MPI_MAX);
+    if (lowest != 0) throw_from(size_ - static_cast<int>(lowest), std::move(failure));
+  }
+
+  [[noreturn]] void throw_from(int rank, std::optional<Error> failure) const {
+    if (rank == rank_) failure->tell();
+    Cause cause = failure ? failure->cause() : Cause::kIo;
+    std::string text = failure ? failure->what() : "";
+    broadcast(cause, rank);
+    broadcast(text, rank);
+    throw Error(cause, "{}", text);
+  }
+
+ private:
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 1;
+};
+
+}  // namespace pmembb

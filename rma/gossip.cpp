@@ -1,0 +1,107 @@
+#include "rma/gossip.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+namespace pmembb {
+namespace {
+
+// Longer messages might be overtaken by the one that they precede.
+constexpr size_t kMostNewsInAMessage = 128;
+
+uint64_t weight(uint64_t node) { return (uint64_t{crc32c(&node, sizeof node)} << 32 | node * 2 | 1) * 0x9e3779b97f4a7c15; }
+
+}  // namespace
+
+Gossip::Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count)
+    : mailbox_(mailbox), pool_(pool), state_(pool.state()), node_(node), node_count_(node_count), sent_(world.size()) {
+  const std::string name = fmt::format("/pmembb-{:x}-{}", pool.job(), node);
+  const auto failure = failure_of([&] {
+    const Descriptor memory(shm_open(name.c_str(), O_RDWR | O_CREAT, S_IRUSR | S_IWUSR));
+    if (!memory) throw Error::system("cannot create shared memory", name).worth_telling();
+    const int reason = posix_fallocate(memory.get(), 0, static_cast<off_t>(board_size()));
+    void* address = mmap(nullptr, board_size(), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+    if (reason != 0 || address == MAP_FAILED) {
+      throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno).worth_telling();
+    }
+    board_ = static_cast<Board*>(address);
+    board_->first_told.raise(state_.news_told);
+  });
+  Stamp now = pool.clock().now();
+  world.reduce({&now, 1}, MPI_MAX);
+  shm_unlink(name.c_str());
+  world.share_failure(failure);
+
+  pool.clock().raise(now);  // Past every stamp that an earlier job has left on any of the nodes.
+  pool.clock().set_carried();
+  first_version_ = version();
+  for (Sent& sent : sent_) sent.version = first_version_;
+  mailbox.on(Mailbox::kGossip, [this](std::string_view message) {
+    std::vector<News> news((message.size() - sizeof(Stamp)) / sizeof(News));
+    std::memcpy(news.data(), message.data() + sizeof(Stamp), news.size() * sizeof(News));
+    hear(object_from<Stamp>(message), news);
+    return std::string();
+  });
+}
+
+Gossip::~Gossip() { munmap(board_, board_size()); }
+
+void Gossip::precede_message(int rank) {
+  Sent& sent = sent_[rank];
+  if (sent.version == version()) return;
+  const std::lock_guard sending(sending_);
+  const uint64_t version = this->version();
+  const Stamp horizon = state_.horizon;
+  std::vector<News> news{{node_, told()}};
+  if (sent.heard != state_.news_heard) {
+    const std::lock_guard lock(pool_.file());
+    for (uint64_t node = 0; node < node_count_; ++node) {
+      if (board_->line(node).heard_at > sent.heard) news.push_back({node, board_->line(node).count});
+    }
+    sent.heard = state_.news_heard;
+  }
+  for (size_t first = 0; first < news.size(); first += kMostNewsInAMessage) {
+    std::string message(bytes_of(horizon));
+    for (size_t i = first; i < std::min(news.size(), first + kMostNewsInAMessage); ++i) message += bytes_of(news[i]);
+    mailbox_.post(rank, Mailbox::kGossip, message);
+  }
+  sent.version = version;  // Last, so that no other thread's message goes ahead on the strength of it.
+}
+
+void Gossip::hear(Stamp horizon, std::span<const News> news) {
+  pool_.clock().raise(horizon);
+  state_.horizon.raise(horizon);
+  const auto is_new = [&](const News& item) { return item.node != node_ && item.count > board_->line(item.node).count; };
+  if (std::ranges::none_of(news, is_new)) return;
+  const std::lock_guard lock(pool_.file());
+  const uint64_t heard = state_.news_heard.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
+  for (const News& item : news) {
+    if (!is_new(item)) continue;
+    Board::Line& line = board_->line(item.node);
+    board_->digest = board_->digest + (item.count - line.count) * weight(item.node);
+    line.heard_at = heard;
+    line.count = item.count;
+  }
+}
+
+Gossip::Summary Gossip::summary() {
+  mailbox_.poll(true);
+  const uint64_t digest = board_->digest + told() * weight(node_);
+  return {pool_.clock().now(), state_.horizon, digest, ~digest};
+}
+
+void Gossip::conclude(const Summary& maximum, MPI_Comm comm) {
+  const auto [now, horizon, greatest, not_least] = maximum;
+  pool_.clock().raise(now);
+  std::vector<News> news;
+  if (greatest != ~not_least) {
+    std::vector<uint64_t> counts(node_count_);
+    for (uint64_t node = 0; node < node_count_; ++node) counts[node] = node == node_ ? told() : board_->line(node).count;
+    check(PMPI_Allreduce(MPI_IN_PLACE, counts.data(), counts.size(), MPI_UINT64_T, MPI_MAX, comm));
+    for (uint64_t node = 0; node < node_count_; ++node) news.push_back({node, counts[node]});
+  }
+  hear(horizon, news);
+}
+
+}  // namespace pmembb
