@@ -34,6 +34,8 @@ add_subdirectory(rma)
 add_subdirectory(fcoll)
 add_subdirectory(fbtl)
 add_subdirectory(io)
+add_subdirectory(tools)
+add_custom_target(product DEPENDS pmembb mca_coll_pmembb mca_hook_pmembb)
 
 if(BUILD_TESTING)
   enable_testing()

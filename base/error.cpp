@@ -8,6 +8,8 @@
 namespace pmembb {
 namespace {
 
+bool telling = true;
+
 Cause cause_of(int number) {
   switch (number) {
     case ENOSPC:
@@ -74,9 +76,11 @@ Error& Error::worth_telling() {
 }
 
 void Error::tell() {
-  if (untold_) warn(what());
+  if (untold_ && telling) warn(what());
   untold_ = false;
 }
+
+void Error::stop_telling() { telling = false; }
 
 void warn(std::string_view text) { std::fputs(fmt::format("pmembb: {}\n", text).c_str(), stderr); }
 

@@ -49,6 +49,8 @@ class Error : public std::runtime_error {
   // An error whose MPI class cannot explain it is worth a line on stderr. `tell` prints that line, once.
   Error& worth_telling();
   void tell();
+  // Makes `tell` silent, for a program that reports errors in its own way.
+  static void stop_telling();
 
  private:
   Cause cause_;

@@ -130,7 +130,8 @@ Datatype construct(int combiner, std::span<const int> integers, std::span<const 
     case MPI_COMBINER_SUBARRAY:
       return decode_array(integers.subspan(1, count), integers.back(), parts[0],
                           [&](Builder& rows, size_t dimension, const Datatype& row) {
-                            rows.add(integers[1 + 2 * count + dimension] * row.extent, integers[1 + count + dimension], row);
+                            rows.add(integers[1 + 2 * count + dimension] * row.extent, integers[1 + count + dimension],
+                                     row);
                           });
     case MPI_COMBINER_DARRAY:
       return decode_darray(integers, parts[0]);
@@ -140,10 +141,12 @@ Datatype construct(int combiner, std::span<const int> integers, std::span<const 
 }
 
 struct Envelope {
-  explicit Envelope(MPI_Datatype type) { check(PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner)); }
+  explicit Envelope(MPI_Datatype type) {
+    check(PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner));
+  }
   bool is_basic() const {
-    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
-           combiner == MPI_COMBINER_F90_INTEGER;
+    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
+           combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
   }
 
   int integers = 0, addresses = 0, types = 0, combiner = 0;

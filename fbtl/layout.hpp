@@ -64,9 +64,10 @@ bool Layout::walk(int64_t base, uint64_t skip, uint64_t bytes, Visit&& visit) co
       const uint64_t length = std::min(bytes, block->length - skip);
       const bool whole = length == block->length && !block->inner;
       const uint64_t count = whole ? std::min(block->count - index, bytes / length) : 1;
-      const bool more = block->inner ? block->inner->walk(offset, skip, length, visit)
-                                     : visit(Stretch{offset + static_cast<int64_t>(skip), length, block->stride, count,
-                                                     block->element});
+      const bool more =
+          block->inner
+              ? block->inner->walk(offset, skip, length, visit)
+              : visit(Stretch{offset + static_cast<int64_t>(skip), length, block->stride, count, block->element});
       if (!more) return false;
       index += count;
       bytes -= count * length;

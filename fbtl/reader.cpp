@@ -20,7 +20,12 @@ constexpr uint64_t kMarksLifetime = kSecond;
 }  // namespace
 
 Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
-    : job_(job), group_(group), file_(file), real_(real), state_(job.pool().state()), index_(job.pool()),
+    : job_(job),
+      group_(group),
+      file_(file),
+      real_(real),
+      state_(job.pool().state()),
+      index_(job.pool()),
       payloads_(index_, true) {}
 
 void Reader::hear_news() {
@@ -51,7 +56,9 @@ void Reader::catch_up() {
     files_version_ = version;
     holders_changed_ = false;
   }
-  const bool drained_elsewhere = index_.refresh(poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode);
+  const bool drained_elsewhere = index_.refresh(poll_everyone_ ? Poll::kAll
+                                                : strict_      ? Poll::kWriters
+                                                               : Poll::kThisNode);
   poll_everyone_ = false;
   if (drained_elsewhere || real_file_changed_) real_.revalidate();
   real_file_changed_ = false;
@@ -105,7 +112,8 @@ uint64_t Reader::read_resolved(FileOffset first, std::byte* target) {
 
   // One read of the real file serves all the holes. What lies between them is overwritten below.
   Extent holes{first, resolution_.end};
-  for (auto piece = pieces.begin(); piece != pieces.end() && piece->offset == holes.first; ++piece) holes.first = piece->end();
+  for (auto piece = pieces.begin(); piece != pieces.end() && piece->offset == holes.first; ++piece)
+    holes.first = piece->end();
   for (auto piece = pieces.rbegin(); !holes.empty() && piece != pieces.rend() && piece->end() == holes.end; ++piece) {
     holes.end = piece->offset;
   }

@@ -16,7 +16,8 @@ constexpr uint64_t kDirectPiece = 16 * kKiB;
 // Calls `visit` with each contiguous piece of `memory`, until it returns false.
 template <typename Visit>
 void for_each_piece(const View& view, const Transfer::Memory& memory, Visit&& visit) {
-  const Layout layout = Datatype::of(memory.type, view.external() ? Form::kTyped : Form::kNative).repeated(memory.count);
+  const Layout layout =
+      Datatype::of(memory.type, view.external() ? Form::kTyped : Form::kNative).repeated(memory.count);
   layout.walk(reinterpret_cast<intptr_t>(memory.buffer), 0, layout.size(), [&](const Layout::Stretch& stretch) {
     for (uint64_t i = 0; i < stretch.count; ++i) {
       auto* piece = reinterpret_cast<std::byte*>(stretch.offset + static_cast<int64_t>(i) * stretch.stride);

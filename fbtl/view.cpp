@@ -25,7 +25,8 @@ View::View(int64_t displacement, MPI_Datatype etype, MPI_Datatype filetype, bool
     throw Error(Cause::kBadType, "copies of the view's filetype overlap, in a file that is open for writing");
   }
   const uint64_t room = INT64_MAX - displacement;
-  if (static_cast<uint64_t>(first + reach) > room) throw Error(Cause::kBadArgument, "the view ends past the largest offset");
+  if (static_cast<uint64_t>(first + reach) > room)
+    throw Error(Cause::kBadArgument, "the view ends past the largest offset");
   tiles_ = tile.repeated(std::min((room - first - reach) / tile.extent + 1, INT64_MAX / tile_size));
   size_ = tiles_.size();
   if (tiles_.is_contiguous()) {

@@ -30,13 +30,15 @@ class Claim {
     entries_.resize(sites_.size());
     for (size_t i = 0; i < sites_.size(); ++i) {
       const Geometry& geometry = holders[i].geometry(job_.pool());
-      if (sites_[i].slot < geometry.file_count) holders[i].get(job_.pool(), geometry.file(sites_[i].slot), &entries_[i]);
+      if (sites_[i].slot < geometry.file_count)
+        holders[i].get(job_.pool(), geometry.file(sites_[i].slot), &entries_[i]);
     }
     for (const Holder& holder : holders) holder.wait();
     status_ = file_.real().status();
 
     bool inherited = false;
-    for (size_t i = 0; i < sites_.size(); ++i) inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
+    for (size_t i = 0; i < sites_.size(); ++i)
+      inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
     if (inherited && !recover()) return {};
     return {inherited, truncated()};
   }
@@ -44,7 +46,9 @@ class Claim {
   void adopt() {
     call(Step::kAdopt, claimant_ == Claimant::kOperator);
     for (size_t i = 0; i < sites_.size(); ++i) {
-      if (!exists(i)) Marks::remove(file_.real(), marks_.holders()[mark_of_[i]]);
+      if (exists(i)) continue;
+      job_.service().call(group_, file_, {&sites_[i], 1}, Step::kCheckTables);  // Damage may be why it is missing.
+      Marks::remove(file_.real(), marks_.holders()[mark_of_[i]]);
     }
   }
 
@@ -102,18 +106,15 @@ class Claim {
   }
 
   bool set_aside() {
-    const std::string path = quote(file_.real().path());
     if (claimant_ != Claimant::kProgram) {
-      throw Error(Cause::kFileInUse,
-                  "{0} has been changed by someone else since its job ended, so its log is not replayed. 'pmembb discard "
-                  "{0}' drops the log, and 'pmembb drain {0} --into FILE' applies it to a file of your choice",
-                  path);
+      throw left_behind(file_.real().path(), "has been changed by someone else since its job ended");
     }
     call(Step::kSetAside);
     for (const Mark& mark : marks_.holders()) Marks::remove(file_.real(), mark);
-    warn(fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
-                     "replayed, and stays until 'pmembb discard'",
-                     path));
+    warn(
+        fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
+                    "replayed, and stays until 'pmembb discard'",
+                    quote(file_.real().path())));
     sites_.clear();
     return false;
   }
@@ -143,14 +144,22 @@ class Claim {
 
 }  // namespace
 
+Error left_behind(const std::string& path, std::string_view what_happened) {
+  return {Cause::kFileInUse,
+          "{0} {1}, so its log is not replayed. The log stays until 'pmembb discard' drops it, or 'pmembb drain' with "
+          "--into applies it to a file of your choice",
+          quote(path), what_happened};
+}
+
 Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable) {
   std::vector<std::string> places;
   for (const Mark& mark : unreachable) places.push_back(quote(marks.location(mark)));
-  return Error(Cause::kFileInUse,
-               "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
-               "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
-               "file as it is",
-               quote(file.path()), fmt::join(places, ", "))
+  return Error(
+             Cause::kFileInUse,
+             "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
+             "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
+             "file as it is",
+             quote(file.path()), fmt::join(places, ", "))
       .worth_telling();
 }
 
@@ -165,7 +174,8 @@ void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant) 
   const auto failure = failure_of([&] {
     if (group.is_root()) findings = claim.emplace(job, group, file, claimant).examine();
   });
-  const uint64_t found = group.meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U)}, failure).sum;
+  const uint64_t found =
+      group.meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U)}, failure).sum;
   if ((found & 1) != 0) {
     std::vector<Site> sites = claim ? claim->sites() : std::vector<Site>();
     group.comm().broadcast(sites);
@@ -188,8 +198,7 @@ void reclaim_empty_logs(Job& job) {
       const auto lock = DrainLock::try_take(log, false);
       const auto file = job.files().add(log, log.path());
       // An empty log may still be the witness that vouches for other nodes' logs.
-      if (!lock || !log.exists() || log.attended() ||
-          (file && Marks(file->real()).holders().size() > 1)) {
+      if (!lock || !log.exists() || log.attended() || (file && Marks(file->real()).holders().size() > 1)) {
         return;
       }
       log.recover(false);

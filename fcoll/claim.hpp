@@ -17,6 +17,9 @@ enum class Claimant {
 // truncation that has happened since. Collective. Throws if any is out of reach.
 void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant);
 
+// The error for a log that must not be replayed.
+Error left_behind(const std::string& path, std::string_view what_happened);
+
 // The error for a file with marks of pools that this job does not have.
 Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
 

@@ -84,7 +84,8 @@ bool overlaps_other_nodes(Job& job, const Group& group, const BufferedFile& file
   return log && overlaps_others(job, group, file, *log);
 }
 
-void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints) {
+void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints,
+           bool synced) {
   const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
   job.background().cancel(file);
   file.set_failure(std::nullopt);
@@ -92,7 +93,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
     bool enough = true;
     if (const auto log = file.log()) {
       const DrainLock lock = DrainLock::take(*log);
-      enough = !log->live() || drain_node(job, file, *log, {});
+      enough = !log->live() || drain_node(job, file, *log, {.synced = synced});
     }
     std::vector<Site> others = job.sites(file);
     if (const auto log = file.log()) std::erase(others, Site{job.cluster().node(), log->slot(), log->token()});
@@ -103,7 +104,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
       return;
     }
   }
-  drain_jointly(job, group, file, {.hints = hints});
+  drain_jointly(job, group, file, {.synced = synced, .hints = hints});
 }
 
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints) {
@@ -139,7 +140,8 @@ void settle(Job& job, const Group& group, BufferedFile& file) {
   Resolution first_block;
   failure = failure_of([&] {
     if (!group.is_root()) return;
-    if (const auto sites = job.sites(file); sites.size() > 1) job.index(group, sites)->resolve({0, kFirstBlock}, first_block);
+    if (const auto sites = job.sites(file); sites.size() > 1)
+      job.index(group, sites)->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
     drain_jointly(job, group, file, {.end = kFirstBlock, .retire = false});
@@ -149,9 +151,8 @@ void settle(Job& job, const Group& group, BufferedFile& file) {
 void drain_in_background(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, uint64_t rate,
                          const DrainHints& hints) {
   bool overlaps = false;
-  const auto failure = failure_of([&] {
-    overlaps = job.cluster().spans_nodes() && group.leads_node() && overlaps_other_nodes(job, group, *file);
-  });
+  const auto failure = failure_of(
+      [&] { overlaps = job.cluster().spans_nodes() && group.leads_node() && overlaps_other_nodes(job, group, *file); });
   if (group.meet({.sum = overlaps}, failure).sum != 0) {
     drain(job, group, *file, Thoroughness::kWhole, hints);
   } else if (group.leads_node()) {

@@ -6,12 +6,13 @@
 namespace pmembb {
 
 enum class Thoroughness {
-  kOwn,   // What other nodes are still writing through their own handles may be left to them.
+  kOwn,  // What other nodes are still writing through their own handles may be left to them.
   kWhole,
 };
 
 // Puts the file's logged data in the real file, and frees the logs.
-void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints = {});
+void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints = {},
+           bool synced = false);
 
 // Makes the real file `size` bytes long, and drops what is logged beyond that.
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);

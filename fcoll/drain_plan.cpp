@@ -26,9 +26,11 @@ DrainPlan::DrainPlan(const Extent& span, uint64_t block_size, const DrainHints& 
   aggregators_on_node_ = std::min<uint64_t>(
       place.ranks_on_node, aggregators / bidding_nodes_ + (place.node < aggregators % bidding_nodes_ ? 1 : 0));
 
-  const uint64_t stripe = std::clamp(hints.striping_unit != 0 ? hints.striping_unit : block_size, uint64_t{1}, kEndOfLog);
-  const uint64_t buffer = hints.cb_buffer_size != 0 ? std::clamp(hints.cb_buffer_size, kPage, kGiB)
-                                                    : std::min(round_up(kDefaultBlockSize, stripe), kLargestDefaultBlock);
+  const uint64_t stripe =
+      std::clamp(hints.striping_unit != 0 ? hints.striping_unit : block_size, uint64_t{1}, kEndOfLog);
+  const uint64_t buffer = hints.cb_buffer_size != 0
+                              ? std::clamp(hints.cb_buffer_size, kPage, kGiB)
+                              : std::min(round_up(kDefaultBlockSize, stripe), kLargestDefaultBlock);
   block_size_ = buffer >= stripe ? round_down(buffer, stripe) : buffer;
   const uint64_t unit = std::max(stripe, block_size_);
   // A small file is still shared out, in whole stripes.
@@ -51,7 +53,8 @@ std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments) co
     if (live.empty()) continue;
     const uint64_t length = static_cast<uint32_t>(entry.shape);
     const Pattern run{whole.first, length, entry.stride, length == 0 ? 0 : entry.bytes / length};
-    for (size_t index = (live.first - origin_) / domain_size_; index <= (live.end - 1 - origin_) / domain_size_; ++index) {
+    for (size_t index = (live.first - origin_) / domain_size_; index <= (live.end - 1 - origin_) / domain_size_;
+         ++index) {
       const Extent part = domain(index) & live;
       // Irregular records are taken to be spread evenly.
       bids[index] += length != 0 ? run.bytes_within(part)

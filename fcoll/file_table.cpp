@@ -8,7 +8,7 @@ namespace pmembb {
 namespace {
 
 std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0 || status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
   auto real = RealFile::open_to_drain(path);
   return real->id().same_inode(id) ? std::move(real) : nullptr;
@@ -37,11 +37,18 @@ std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::stri
   auto real = open_if_same(path, log.id());
   std::error_code unreadable;
   const auto folder = std::filesystem::path(path).parent_path();
-  for (auto item = real ? std::filesystem::directory_iterator() : std::filesystem::directory_iterator(folder, unreadable);
+  for (auto item = real ? std::filesystem::directory_iterator()
+                        : std::filesystem::directory_iterator(folder, unreadable);
        !real && item != std::filesystem::directory_iterator(); item.increment(unreadable)) {
     real = open_if_same(item->path(), log.id());
   }
   return real ? add(*real) : nullptr;
+}
+
+void FileTable::discard(FileLog log, const std::string& path) {
+  if (const auto file = add(log, path)) return file->discard(log);
+  log.drop();
+  log.free();
 }
 
 void FileTable::remember(const Item& item) {

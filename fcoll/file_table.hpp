@@ -25,8 +25,12 @@ class FileTable {
 
   // The one BufferedFile for the file that `real` is open on.
   std::shared_ptr<BufferedFile> add(const RealFile& real);
-  // The same for a log's file, looked for at `path` and then under another name in that folder. Null if it is not there.
+  // The same for a log's file, looked for at `path` and then under another name in that folder. Null if it is not
+  // there.
   std::shared_ptr<BufferedFile> add(const FileLog& log, const std::string& path);
+
+  // Drops a log, and its mark if its file can be found. The caller holds the drain lock.
+  void discard(FileLog log, const std::string& path);
 
   // Notes how to drain a file that is being closed.
   void remember(const Item& item);

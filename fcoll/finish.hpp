@@ -11,8 +11,8 @@ struct FailedDrain {
   Error error;
 };
 
-// Ends the job: drains every file but those to keep, and leaves those fit for a later job. Collective over the job, once
-// all handles have stopped writing. A file that fails stays in the log, and does not stop the others.
+// Ends the job: drains every file but those to keep, and leaves those fit for a later job. Collective over the job,
+// once all handles have stopped writing. A file that fails stays in the log, and does not stop the others.
 std::vector<FailedDrain> finish(Job& job);
 
 }  // namespace pmembb

@@ -56,8 +56,8 @@ Group::Tally Group::meet(const Tally& mine, std::optional<Error> failure) const 
   }
   static const auto [type, operation] = make_reduction();
   Gossip* gossip = node_count() > 1 ? cluster_->gossip() : nullptr;
-  Minutes minutes{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion, ~mine.opinion,
-                  gossip != nullptr ? gossip->summary() : Gossip::Summary{}};
+  Minutes minutes{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion,
+                  ~mine.opinion, gossip != nullptr ? gossip->summary() : Gossip::Summary{}};
   check(PMPI_Allreduce(MPI_IN_PLACE, &minutes, 1, type, operation, comm_.get()));
   if (gossip != nullptr) gossip->conclude(minutes.gossip, comm_.get());
   if (minutes.failed != 0) comm_.throw_from(comm_.size() - static_cast<int>(minutes.failed), std::move(failure));

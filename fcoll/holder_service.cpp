@@ -8,7 +8,8 @@ namespace pmembb {
 HolderService::HolderService(Pool& pool, Cluster& cluster, FileTable& files)
     : pool_(pool), cluster_(cluster), files_(files) {
   if (Mailbox* mailbox = cluster.mailbox()) {
-    mailbox->on(Mailbox::kHolderCall, [this](std::string_view message) { return std::string(bytes_of(serve(message))); });
+    mailbox->on(Mailbox::kHolderCall,
+                [this](std::string_view message) { return std::string(bytes_of(serve(message))); });
   }
 }
 
@@ -43,14 +44,13 @@ std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile
   return answers;
 }
 
-void HolderService::post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step,
-                         uint64_t argument) {
+void HolderService::post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step) {
   for (const Site& site : sites) {
     if (site.node == cluster_.node()) {
-      call(group, file, {&site, 1}, step, argument);
+      call(group, file, {&site, 1}, step);
     } else {
       cluster_.mailbox()->post(group.contact(site.node), Mailbox::kHolderCall,
-                               std::string(bytes_of(Request{step, site, argument})) + file.real().path());
+                               std::string(bytes_of(Request{step, site, 0})) + file.real().path());
     }
   }
 }
@@ -82,14 +82,15 @@ std::optional<uint64_t> HolderService::take_step(const Request& request, const s
     thaw(log);
     return 0;
   }
-  if (request.step == Step::kAdopt && request.argument == 0 && !pool_.damaged_segments().empty()) {
-    throw Error(Cause::kIo, "the pool {} has damaged segments, which may have held data of {}",
-                quote(pool_.file().path()), quote(path));
+  if (request.step == Step::kCheckTables || (request.step == Step::kAdopt && request.argument == 0)) {
+    pool_.require_sound_tables();
   }
   if (!log.exists()) return 0;
   switch (request.step) {
     case Step::kIsAlive:
       return log.attended();
+    case Step::kCheckTables:
+      return 0;
     case Step::kHasSegments:
       return !log.segments().empty();
     case Step::kVerify:
@@ -124,13 +125,7 @@ void HolderService::take_locked_step(const Request& request, FileLog& log, const
   } else if (request.step == Step::kDiscard) {
     const auto file = files_.add(log, path);
     const bool open = (file && file->has_handles()) || pool_.open_elsewhere(log.id().inode);
-    if (request.argument != 0 && open) return;
-    if (file) {
-      file->discard(log);
-    } else {
-      log.drop();
-      log.free();
-    }
+    if (!open) files_.discard(log, path);
   } else if (request.step == Step::kFreeze) {
     // A file that has been deleted cannot be opened here, and needs no record of who changes it.
     const auto file = files_.add(log, path);
@@ -141,10 +136,11 @@ void HolderService::take_locked_step(const Request& request, FileLog& log, const
   }
 }
 
-void HolderService::adopt(FileLog& log, const std::string& path, bool even_if_damaged) {
+void HolderService::adopt(FileLog& log, const std::string& path, bool for_operator) {
   const auto damage = log.verify(UINT64_MAX, {});
-  if (!damage.empty() && !even_if_damaged) throw damage_error(path, damage);
+  if (!damage.empty() && !for_operator) throw damage_error(path, damage);
   const auto file = file_of(log, path);
+  if (!for_operator) log.entry().independent = 0;  // A program may write overlapping bytes on any node.
   log.bind(file->real().id(), file->real().path(), file->real().status().modified);
 }
 

@@ -23,15 +23,16 @@ class HolderService {
  public:
   enum class Step : uint32_t {
     // Taking over from a job that has ended.
-    kIsAlive,   // Answers whether the job that answers for the log is running.
+    kIsAlive,  // Answers whether the job that answers for the log is running.
     kHasSegments,
     kRecover,   // The argument says whether a prepared log commits.
-    kAdopt,     // Verifies it, and makes this job answer for it; with a nonzero argument, even if it is damaged.
+    kAdopt,     // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
     kSetAside,  // Keeps it, but never replays it.
-    kDiscard,   // With a nonzero argument, only if the file is open nowhere on the node.
+    kDiscard,   // Unless the file is open on the node.
     // A drain on several nodes at once, in this order.
     kFreeze,
     kVerify,  // The argument is the end of the range.
+    kCheckTables,
     kPrepare,
     kCommit,
     kThaw,
@@ -43,7 +44,7 @@ class HolderService {
   std::vector<uint64_t> call(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step,
                              uint64_t argument = 0);
   // The same, without waiting for other nodes or learning how they fared.
-  void post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step, uint64_t argument);
+  void post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step);
 
  private:
   struct Request {
@@ -67,7 +68,7 @@ class HolderService {
   // Nothing if the step must be tried again, because someone holds the drain lock.
   std::optional<uint64_t> take_step(const Request& request, const std::string& path);
   void take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock);
-  void adopt(FileLog& log, const std::string& path, bool even_if_damaged);
+  void adopt(FileLog& log, const std::string& path, bool for_operator);
   void thaw(FileLog& log);
   std::shared_ptr<BufferedFile> file_of(const FileLog& log, const std::string& path);
 

@@ -5,8 +5,9 @@
 namespace pmembb {
 namespace {
 
-std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& settings, std::string_view path_setting) {
-  PoolOptions options{settings.path, settings.size, random_word(), static_cast<uint32_t>(world.rank())};
+std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& settings, std::string_view path_setting,
+                                bool create) {
+  PoolOptions options{settings.path, settings.size, random_word(), static_cast<uint32_t>(world.rank()), create};
   world.broadcast(options.job);
   std::unique_ptr<Pool> pool;
   auto failure = failure_of([&] { pool = std::make_unique<Pool>(options); });
@@ -24,9 +25,10 @@ std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& setti
 
 }  // namespace
 
-Job::Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting)
+Job::Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting,
+         bool create)
     : settings_(settings),
-      pool_(open_pool(world, settings, path_setting)),
+      pool_(open_pool(world, settings, path_setting, create)),
       cluster_(std::move(world), *pool_, completed, settings.require_rdma),
       files_(*pool_, settings.report != ReportFormat::kOff),
       service_(*pool_, cluster_, files_),

@@ -12,8 +12,10 @@ namespace pmembb {
 // All that one process of a job keeps from MPI_Init to MPI_Finalize. Thread-safe.
 class Job {
  public:
-  // Collective. A failure on any rank is thrown on all. The pool's errors name the setting `path_setting`.
-  Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting);
+  // Collective. A failure on any rank is thrown on all. The pool's errors name `path_setting`.
+  // Without `create`, the pool must exist, and is taken as it is.
+  Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting,
+      bool create = true);
 
   // With the pool's actual place and size.
   const Settings& settings() const { return settings_; }

@@ -60,7 +60,10 @@ class Drain {
       for (FileLog& log : local_logs()) log.verify(UINT64_MAX, {0, order_.end}, true);
     });
     group_.at_root([&] {
-      damage_ = failure_of([&] { call(Step::kVerify, order_.end); });
+      damage_ = failure_of([&] {
+        call(Step::kVerify, order_.end);
+        if (order_.salvage) call(Step::kCheckTables);
+      });
       if (damage_ && !order_.salvage) throw Error(*damage_);
     });
   }
@@ -93,13 +96,14 @@ class Drain {
       BufferedFile::Touch touch(file_);
       RangeWriter writer(file_, *index, plan.block_size());
       for (const Extent& domain : domains) {
-        writer.write(domain, [&](const Extent&) {
+        writer.write(domain, [&](const Extent& next) {
+          if (order_.progress) order_.progress(static_cast<double>(next.first - span.first) / span.size());
           touch.renew();
           job_.serve_others();
           return true;
         });
       }
-      file_.secure_drained();
+      file_.secure_drained(order_.synced);
     });
     group_.meet({}, failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);
   }

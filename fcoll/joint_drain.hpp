@@ -14,7 +14,11 @@ struct JointDrain {
   bool retire = true;
   // Writes what is sound of a damaged log, keeps the log, and then throws. Otherwise damage stops the drain at once.
   bool salvage = false;
+  // The records go only after an fsync, whatever the medium.
+  bool synced = false;
   DrainHints hints;
+  // Told, from 0 to 1, how far this rank has got.
+  std::function<void(double)> progress;
   // Run by the root once the bytes are written, and before their records go.
   std::function<void()> then;
 };

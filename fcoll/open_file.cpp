@@ -40,7 +40,7 @@ void OpenFile::let_go() {
 }
 
 void remove_file(Job& job, const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   std::unique_ptr<RealFile> real;
   // Without access to the file there is none to its logs either.
   if (lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
@@ -58,7 +58,7 @@ void remove_file(Job& job, const std::string& path) {
     if (!node) Marks::remove(*real, mark);
   }
   job.background().cancel(*file);
-  job.service().post(job.self(), *file, sites, HolderService::Step::kDiscard, 1);
+  job.service().post(job.self(), *file, sites, HolderService::Step::kDiscard);
   job.files().review(file);
 }
 

@@ -1,7 +1,6 @@
 #include "fcoll/report.hpp"
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 namespace pmembb {
 namespace {
@@ -20,17 +19,7 @@ std::map<std::string, Figures> gather(Job& job) {
     for (size_t counter = 0; counter < kCounterCount; ++counter) figures[counter] = (*counters)[counter];
     mine.append(bytes_of(figures)).append(path).push_back('\0');
   }
-  const Communicator& world = job.cluster().world();
-  std::string all = mine;
-  if (world.size() > 1) {
-    const int size = static_cast<int>(mine.size());
-    std::vector<int> sizes(world.rank() == 0 ? world.size() : 0);
-    std::vector<int> places(sizes.size() + 1);
-    check(PMPI_Gather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, 0, world.get()));
-    std::inclusive_scan(sizes.begin(), sizes.end(), places.begin() + 1);
-    all.resize(places.back());
-    check(PMPI_Gatherv(mine.data(), size, MPI_BYTE, all.data(), sizes.data(), places.data(), MPI_BYTE, 0, world.get()));
-  }
+  const std::string all = job.cluster().world().gather(mine);
   std::map<std::string, Figures> files;
   for (std::string_view rest = all; !rest.empty();) {
     const auto figures = object_from<Figures>(rest);
@@ -59,9 +48,10 @@ std::vector<std::string> advise(Job& job, const std::map<std::string, Figures>& 
   if (total(kNanosecondsBlocked) >= kNotableWait) {
     const bool in_background = job.settings().drain == DrainMode::kBackground;
     advice.push_back(fmt::format("the job waited {:.2f} s for drains: {}", 1e-9 * total(kNanosecondsBlocked),
-                                 !in_background                   ? "io_pmembb_drain=background drains while it computes"
-                                 : job.settings().drain_rate != 0 ? "raise io_pmembb_drain_rate"
-                                                                  : "io_pmembb_drain=keep leaves the rest to 'pmembb drain'"));
+                                 !in_background ? "io_pmembb_drain=background drains while it computes"
+                                 : job.settings().drain_rate != 0
+                                     ? "raise io_pmembb_drain_rate"
+                                     : "io_pmembb_drain=keep leaves the rest to 'pmembb drain'"));
   }
   return advice;
 }
@@ -78,17 +68,18 @@ std::string report(Job& job) {
   std::string text = files.empty() ? "pmembb: no file went through pmembb\n" : "";
   for (const auto& [path, figures] : files) {
     const double blocked = 1e-9 * figures[kNanosecondsBlocked];
-    const auto rate = static_cast<uint64_t>(1e9 * figures[kBytesDrained] / std::max<uint64_t>(figures[kNanosecondsDraining], 1));
+    const auto rate =
+        static_cast<uint64_t>(1e9 * figures[kBytesDrained] / std::max<uint64_t>(figures[kNanosecondsDraining], 1));
     Json& file = listed.emplace_back(Json{{"path", path}});
     for (const Counter counter : {kBytesLogged, kBytesDrained, kBytesReadRemotely, kBytesWrittenThrough}) {
       file[kCounterNames[counter].name] = figures[counter];
     }
     file["seconds_blocked"] = blocked;
     file["drain_bytes_per_second"] = rate;
-    text += fmt::format("pmembb: {}: logged {}, drained {} at {}/s, read remotely {}, written through {}, blocked {:.3f} s\n",
-                        quote(path), format_bytes(figures[kBytesLogged]), format_bytes(figures[kBytesDrained]),
-                        format_bytes(rate), format_bytes(figures[kBytesReadRemotely]),
-                        format_bytes(figures[kBytesWrittenThrough]), blocked);
+    text += fmt::format(
+        "pmembb: {}: logged {}, drained {} at {}/s, read remotely {}, written through {}, blocked {:.3f} s\n",
+        quote(path), format_bytes(figures[kBytesLogged]), format_bytes(figures[kBytesDrained]), format_bytes(rate),
+        format_bytes(figures[kBytesReadRemotely]), format_bytes(figures[kBytesWrittenThrough]), blocked);
   }
   for (const std::string& line : advice) text += fmt::format("pmembb: {}\n", line);
   if (job.settings().report == ReportFormat::kText) return text;

@@ -124,7 +124,8 @@ void Handle::seek(MPI_Offset offset, int whence) { position_ = sought(position_,
 
 void Handle::set_shared_position(uint64_t position) {
   group_.at_root([&] {
-    if (const uint64_t old = cell_.pointer(); old != position) cell_.add_to_pointer(static_cast<int64_t>(position - old));
+    if (const uint64_t old = cell_.pointer(); old != position)
+      cell_.add_to_pointer(static_cast<int64_t>(position - old));
   });
 }
 
@@ -146,8 +147,8 @@ MPI_Offset Handle::byte_offset(MPI_Offset offset) const {
   return static_cast<MPI_Offset>(view_.offset_of(bytes_of_etypes(offset)));
 }
 
-void Handle::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, std::string_view representation,
-                      const Hints::Entries& entries) {
+void Handle::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype,
+                      std::string_view representation, const Hints::Entries& entries) {
   if (has_mode(MPI_MODE_SEQUENTIAL)) enter();  // All ranks' accesses have moved the shared pointer.
   View view;
   Hints hints = hints_;
@@ -175,7 +176,8 @@ void Handle::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype 
   estimate_pending(std::nullopt);
 }
 
-void Handle::get_view(MPI_Offset* displacement, MPI_Datatype* etype, MPI_Datatype* filetype, char* representation) const {
+void Handle::get_view(MPI_Offset* displacement, MPI_Datatype* etype, MPI_Datatype* filetype,
+                      char* representation) const {
   const auto copy = [](MPI_Datatype type, MPI_Datatype* target) {
     *target = type;
     if (ompi_datatype_is_predefined(type) == 0) check(PMPI_Type_dup(type, target));

@@ -44,16 +44,17 @@ int register_variables() {
     text = initial.data();  // Open MPI copies it.
     const std::string hint = setting.scope == Setting::Scope::kBoth ? " Also the hint " + setting.hint() + "." : "";
     const std::string help = fmt::format("{}. Accepts {}.{}", setting.help, setting.accepts, hint);
-    const int variable = mca_base_component_var_register(component, setting.name, help.c_str(), MCA_BASE_VAR_TYPE_STRING,
-                                                         nullptr, 0, mca_base_var_flag_t{}, OPAL_INFO_LVL_1,
-                                                         MCA_BASE_VAR_SCOPE_READONLY, &text);
+    const int variable =
+        mca_base_component_var_register(component, setting.name, help.c_str(), MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
+                                        mca_base_var_flag_t{}, OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, &text);
     if (variable < 0) text = nullptr;
   }
   for (size_t counter = 0; counter < kCounterCount; ++counter) {
-    mca_base_component_pvar_register(component, kCounterNames[counter].name, kCounterNames[counter].help, OPAL_INFO_LVL_4,
-                                     MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, nullptr,
-                                     MCA_BASE_VAR_BIND_NO_OBJECT, static_cast<mca_base_pvar_flag_t>(MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS),
-                                     read_counter, nullptr, nullptr, reinterpret_cast<void*>(counter));
+    mca_base_component_pvar_register(
+        component, kCounterNames[counter].name, kCounterNames[counter].help, OPAL_INFO_LVL_4,
+        MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, nullptr, MCA_BASE_VAR_BIND_NO_OBJECT,
+        static_cast<mca_base_pvar_flag_t>(MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS), read_counter,
+        nullptr, nullptr, reinterpret_cast<void*>(counter));
   }
   return OMPI_SUCCESS;
 }
@@ -62,7 +63,8 @@ int accept_if_wanted(bool /*progress_threads*/, bool /*mpi_threads*/) {
   return wanted() ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
-int offer_to_delete(const char* /*name*/, opal_info_t* /*info*/, mca_io_base_delete_t** /*data*/, bool* usable, int* priority) {
+int offer_to_delete(const char* /*name*/, opal_info_t* /*info*/, mca_io_base_delete_t** /*data*/, bool* usable,
+                    int* priority) {
   *usable = true;
   *priority = 100;
   return OMPI_SUCCESS;
@@ -90,7 +92,7 @@ mca_coll_base_module_t* offer_barrier(MPI_Comm comm, int* priority) {
 }  // namespace
 }  // namespace pmembb
 
-#define PMEMBB_NAME_AND_VERSION                                                               \
+#define PMEMBB_NAME_AND_VERSION                                                        \
   .mca_component_name = "pmembb", .mca_component_major_version = PMEMBB_VERSION_MAJOR, \
   .mca_component_minor_version = PMEMBB_VERSION_MINOR, .mca_component_release_version = PMEMBB_VERSION_PATCH
 

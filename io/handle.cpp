@@ -8,8 +8,16 @@
 namespace pmembb {
 
 Handle::Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> real, Hints hints)
-    : job_(job), owner_(owner), group_(std::move(group)), real_(std::move(real)), file_(job, *real_), cell_(job, group_),
-      reader_(job, group_, *file_, *real_), writer_(job, file_.shared(), reader_), hints_(hints), agreed_hints_(std::move(hints)) {
+    : job_(job),
+      owner_(owner),
+      group_(std::move(group)),
+      real_(std::move(real)),
+      file_(job, *real_),
+      cell_(job, group_),
+      reader_(job, group_, *file_, *real_),
+      writer_(job, file_.shared(), reader_),
+      hints_(hints),
+      agreed_hints_(std::move(hints)) {
   adopt(agreed_hints_);
   claim(job, group_, *file_, Claimant::kProgram);
   if (!group_.alone()) {
@@ -67,7 +75,8 @@ void Handle::preallocate(MPI_Offset size) {
       if (size == 0) return;
       change_directly(job_, *file_, !job_.sites(*file_).empty(), [&](auto&) {
         RealFile& real = file_->real();
-        if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size)) real.truncate(size);
+        if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size))
+          real.truncate(size);
       });
     });
     forget_others();
@@ -102,7 +111,7 @@ void Handle::persist() {
 }
 
 void Handle::make_whole(Thoroughness thoroughness, bool synced) {
-  auto failure = failure_of([&] { drain(job_, group_, *file_, thoroughness, hints_.drain_hints()); });
+  auto failure = failure_of([&] { drain(job_, group_, *file_, thoroughness, hints_.drain_hints(), synced); });
   if (failure) {
     failure->tell();
     failure_of([&] { file_->persist(); });  // The log is all that there is, for now.

@@ -127,8 +127,8 @@ class Handle {
   std::optional<uint64_t> split_result_;
 
   Hints hints_;
-  Hints agreed_hints_;                     // Those that all ranks are known to share.
-  std::optional<Error> unreported_;        // A failure inside MPI_File_set_info, for the next sync.
+  Hints agreed_hints_;               // Those that all ranks are known to share.
+  std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
   std::string status_ = "ok";
   std::map<std::string, std::string> published_;
   uint64_t pending_ = 0;

@@ -30,9 +30,10 @@ void Handle::enter(std::optional<Error> failure, uint64_t argument) {
   const bool hints_differ = !group_.meet({.opinion = opinions[0]}).unanimous;
   if (hints_differ) adopt(agreed_hints_);
   if (failure) throw Error(*failure);
-  Error error(Cause::kNotSame, "{} must be the same on all ranks that have {} open",
-              hints_differ ? "pmembb_drain, pmembb_drain_rate and pmembb_consistency" : "the argument of a collective call",
-              quote(owner_->f_filename));
+  Error error(
+      Cause::kNotSame, "{} must be the same on all ranks that have {} open",
+      hints_differ ? "pmembb_drain, pmembb_drain_rate and pmembb_consistency" : "the argument of a collective call",
+      quote(owner_->f_filename));
   throw group_.is_root() ? error.worth_telling() : error;
 }
 
@@ -73,7 +74,8 @@ void Handle::count_pending() {
 
 // Calls that move data are too frequent to look at the logs, and reckon from the counters.
 void Handle::estimate_pending(std::optional<Error> failure) {
-  const auto growth = static_cast<int64_t>(group_.meet({.sum = static_cast<uint64_t>(this->growth() - counted_growth_)}, std::move(failure)).sum);
+  const auto growth = static_cast<int64_t>(
+      group_.meet({.sum = static_cast<uint64_t>(this->growth() - counted_growth_)}, std::move(failure)).sum);
   const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_) + growth, 0);
   if (std::exchange(pending_, pending) != pending) publish(Hints::kPendingBytes, std::to_string(pending));
 }
@@ -97,13 +99,15 @@ void Handle::publish_all() {
   values[Hints::kStatus] = status_;
   for (const std::string& key : open_mpi::take_ignored_keys(owner_->super.s_info)) hints_.warn_if_unknown(key);
   for (const auto& [key, value] : values) {
-    if (const auto known = published_.find(key); known == published_.end() || known->second != value) publish(key, value);
+    if (const auto known = published_.find(key); known == published_.end() || known->second != value)
+      publish(key, value);
   }
 }
 
 void Handle::subscribe(opal_key_interest_callback_t* callback) {
   opal_info_t* info = owner_->super.s_info;
-  for (std::string& key : Hints::keys()) opal_infosubscribe_subscribe(&owner_->super, key.data(), std::string().data(), callback);
+  for (std::string& key : Hints::keys())
+    opal_infosubscribe_subscribe(&owner_->super, key.data(), std::string().data(), callback);
   for (const auto& [key, value] : open_mpi::entries_of(info)) opal_info_delete(info, key.c_str());
   publish("filename", owner_->f_filename);
   publish_all();

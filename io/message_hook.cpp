@@ -38,7 +38,8 @@ int start(size_t count, MPI_Request* requests) {
     const auto known = persistent_peers.find(request);
     const int peer = known == persistent_peers.end() ? -1 : known->second;
     lock.unlock();
-    if (const int code = peer < 0 ? MPI_SUCCESS : precede(request->req_mpi_object.comm, peer); code != MPI_SUCCESS) return code;
+    if (const int code = peer < 0 ? MPI_SUCCESS : precede(request->req_mpi_object.comm, peer); code != MPI_SUCCESS)
+      return code;
   }
   const std::vector<MPI_Request> before(requests, requests + count);
   const int code = stock.pml_start(count, requests);
@@ -62,7 +63,8 @@ int prepare_send(const void* buffer, size_t count, MPI_Datatype type, int peer, 
   });
 }
 
-int prepare_receive(void* buffer, size_t count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Request* request) {
+int prepare_receive(void* buffer, size_t count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
+                    MPI_Request* request) {
   const int code = stock.pml_irecv_init(buffer, count, type, peer, tag, comm, request);
   const std::lock_guard lock(persistent_mutex);
   if (code == MPI_SUCCESS) persistent_peers.erase(*request);  // Its object may have served a send before.

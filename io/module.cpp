@@ -99,8 +99,8 @@ open_mpi::InfoText on_info(opal_infosubscriber_t* subscriber, open_mpi::InfoText
   return const_cast<open_mpi::InfoText>(in_force);
 }
 
-int set_view(MPI_File file, MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* representation,
-             opal_info_t* info) {
+int set_view(MPI_File file, MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype,
+             const char* representation, opal_info_t* info) {
   return with(file, [&](Handle& handle) {
     handle.set_view(displacement, etype, filetype, representation, open_mpi::entries_of(info));
   });

@@ -20,7 +20,7 @@ void check_access_mode(int mode) {
 }
 
 bool is_special(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
@@ -54,7 +54,7 @@ std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string&
   group.together([&] {
     if (!real) real = RealFile::open(path, flags);
   });
-  if (struct stat status {}; lent && fstat(real->descriptor().get(), &status) == 0) {
+  if (struct stat status{}; lent && fstat(real->descriptor().get(), &status) == 0) {
     fchmod(real->descriptor().get(), status.st_mode & permissions);
   }
   return real;
@@ -85,7 +85,8 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
   const bool special = group.is_root() && is_special(path);
   const Group::Tally tally = group.meet({.sum = special, .opinion = hints.digest() << 9 ^ file->f_amode}, failure);
   if (!tally.unanimous) {
-    Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}", quote(path));
+    Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
+                quote(path));
     throw group.is_root() ? error.worth_telling() : error;
   }
   if (tally.sum != 0 || !hints.settings().enable) {
@@ -95,7 +96,8 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
 
   auto real = open_everywhere(group, path, file->f_amode, hints.file_permissions());
   // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
-  if ((file->f_amode & MPI_MODE_RDONLY) == 0 && !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
+  if ((file->f_amode & MPI_MODE_RDONLY) == 0 &&
+      !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
     prepare_for_stock(job, Communicator(), path);
     return nullptr;
   }

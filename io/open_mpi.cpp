@@ -23,14 +23,19 @@ std::vector<std::string> names_in(const char* selection) {
 
 }  // namespace
 
-std::string series_mismatch() {
-  std::string running(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+std::string running_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
   int length = 0;
-  PMPI_Get_library_version(running.data(), &length);
+  PMPI_Get_library_version(text.data(), &length);
+  return text.substr(0, std::min<size_t>(text.find(','), length));
+}
+
+std::string series_mismatch() {
+  const std::string running = running_version();
   const std::string built_for = fmt::format("Open MPI v{}.{}.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
   if (running.starts_with(built_for)) return "";
   return fmt::format("this build is for {}x and cannot run in {}; rebuild it with that Open MPI's mpicc", built_for,
-                     running.substr(0, running.find(',')));
+                     running);
 }
 
 bool named() {
@@ -47,9 +52,9 @@ void allow_software_windows(int thread_level) {
   if (OMPI_MAJOR_VERSION >= 5 || thread_level == MPI_THREAD_MULTIPLE) return;
   // Registering the framework would act on the selection, so borrow just its variable.
   static char* selection = nullptr;
-  const int variable = mca_base_var_register("ompi", "osc", nullptr, nullptr, "", MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
-                                             MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_ALL_EQ,
-                                             &selection);
+  const int variable =
+      mca_base_var_register("ompi", "osc", nullptr, nullptr, "", MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
+                            MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_ALL_EQ, &selection);
   mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
   const char* file = nullptr;
   if (variable < 0 || mca_base_var_get_value(variable, nullptr, &source, &file) != OPAL_SUCCESS) return;
@@ -57,9 +62,18 @@ void allow_software_windows(int thread_level) {
       selection != nullptr && selection[0] == '^') {
     std::vector<std::string> excluded = names_in(selection + 1);
     std::erase(excluded, "pt2pt");
-    setenv("OMPI_MCA_osc", excluded.empty() ? "" : ("^" + absl::StrJoin(excluded, ",")).c_str(), 0);
+    setenv("OMPI_MCA_osc", excluded.empty() ? "" : fmt::format("^{}", absl::StrJoin(excluded, ",")).c_str(), 0);
   }
   mca_base_var_deregister(variable);
+}
+
+void start_without_components() {
+  setenv("OMPI_MCA_io", "^pmembb", 1);
+#if OMPI_MAJOR_VERSION < 5
+  opal_init_util(nullptr, nullptr);
+  allow_software_windows(MPI_THREAD_SINGLE);
+#endif
+  PMPI_Init(nullptr, nullptr);
 }
 
 void load_stock_components() {

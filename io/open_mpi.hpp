@@ -23,7 +23,7 @@ extern "C" {
 #include <opal/threads/thread_usage.h>
 #undef OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR
 #define OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR(x, y, z) \
-  opal_thread_compare_exchange_strong_ptr((void**)(x), (void**)(y), (void*)(z))
+  opal_thread_compare_exchange_strong_ptr((volatile intptr_t*)(x), (void**)(y), (void*)(z))
 #endif
 #include <ompi/request/request.h>
 #include <ompi/communicator/communicator.h>
@@ -36,6 +36,7 @@ extern "C" {
 #include <ompi/mca/osc/base/base.h>
 #include <ompi/mca/pml/pml.h>
 #include <opal/mca/base/mca_base_pvar.h>
+#include <opal/runtime/opal.h>
 #include <opal/runtime/opal_progress.h>
 }
 // clang-format on
@@ -50,6 +51,9 @@ using InfoText = const char*;
 #define PMEMBB_COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
 #endif
 
+// Such as "Open MPI v4.1.4".
+std::string running_version();
+
 // Empty if the running Open MPI is of the series that this build is for. Otherwise what to tell the user.
 std::string series_mismatch();
 
@@ -59,6 +63,9 @@ bool named();
 // Lets windows fall back on messages between nodes, where only the site's configuration file forbids it.
 void allow_software_windows(int thread_level);
 
+// MPI_Init for a program that runs a Job of its own, and so does without the components.
+void start_without_components();
+
 // Adds the components that naming pmembb has filtered out to those that Open MPI chooses from.
 void load_stock_components();
 
@@ -66,9 +73,9 @@ std::vector<std::pair<std::string, std::string>> entries_of(opal_info_t* info);
 // Removes and returns the keys that Open MPI has noted for itself from MPI_File_set_info, unknown ones included.
 std::vector<std::string> take_ignored_keys(opal_info_t* info);
 
-// For a subscriber's callback that does not take the value as it was typed, which 4.1 would go on to publish all the same.
-// Has the callback for `next_key` called next, with `next_value`, so that it can publish again. That callback must first
-// call `end_follow_up`.
+// For a subscriber's callback that does not take the value as it was typed, which 4.1 would go on to publish all the
+// same. Has the callback for `next_key` called next, with `next_value`, so that it can publish again. That callback
+// must first call `end_follow_up`.
 void follow_up(InfoText key, const std::string& next_key, const std::string& next_value);
 void end_follow_up(InfoText key);
 

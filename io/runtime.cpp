@@ -139,13 +139,16 @@ void close(MPI_File file) {
   auto failure = failure_of([&] { handle->close(); });
   const bool lost_checkpoint = failure && handle->drains_at_close();
   if (failure) failure->tell();
-  if (failure && !raise_error(file->error_handler, file, *failure, "MPI_File_close") && lost_checkpoint) abort_job(*failure);
+  if (failure && !raise_error(file->error_handler, file, *failure, "MPI_File_close") && lost_checkpoint)
+    abort_job(*failure);
   std::unique_lock lock(running->mutex);
   running->remember_handler(*handle, file->error_handler);
   const auto last = running->handles.extract(handle);
   lock.unlock();
 }
 
-uint64_t total(Counter counter) { return running != nullptr ? running->job.files().total(counter) : final_totals[counter]; }
+uint64_t total(Counter counter) {
+  return running != nullptr ? running->job.files().total(counter) : final_totals[counter];
+}
 
 }  // namespace pmembb::runtime

@@ -96,7 +96,8 @@ bool Appender::grow(const Pattern& pattern) {
 
 bool Appender::next_is_cold() const {
   const Geometry& geometry = pool_.geometry();
-  if (tail_ != 0 && head_limit_ < segment_size_) return !pool_.backed(geometry.payload(segment_->index()) + head_limit_);
+  if (tail_ != 0 && head_limit_ < segment_size_)
+    return !pool_.backed(geometry.payload(segment_->index()) + head_limit_);
   const auto next = pool_.free_segment();
   return next && !pool_.backed(geometry.payload(*next));
 }

@@ -95,7 +95,8 @@ void BackgroundDrain::run() {
       task.file->set_failure(error);
     }
     lock.lock();
-    if (const auto place = tasks_.find(task.file.get()); place != tasks_.end() && place->second.request == task.request) {
+    if (const auto place = tasks_.find(task.file.get());
+        place != tasks_.end() && place->second.request == task.request) {
       place->second = task;
       if (done) tasks_.erase(place);
     }

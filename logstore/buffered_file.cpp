@@ -50,6 +50,14 @@ bool BufferedFile::abandoned() const {
   return !has_handles() && real_->status().deleted && !pool_.open_elsewhere(real_->id().inode);
 }
 
+bool BufferedFile::mark(const FileLog& log) {
+  if (!Marks::add(*real_, Mark::of(log), pool_.file().path())) return false;
+  log.entry().real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
+  log.entry().marked = 1;
+  const Touch observe(*this, std::nullopt);
+  return true;
+}
+
 std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
   std::optional<FileLog> log;
   do {
@@ -62,15 +70,10 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
   entry.mode = static_cast<uint64_t>(mode);
   entry.independent = 0;
   log->attend();
-  if (entry.marked == 0) {
-    if (!Marks::add(*real_, Mark::of(*log), pool_.file().path())) {
-      log->add_writers(-1);
-      if (log->begin_leaving()) log->free();
-      return std::nullopt;
-    }
-    entry.real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
-    entry.marked = 1;
-    const Touch observe(*this, std::nullopt);
+  if (entry.marked == 0 && !mark(*log)) {
+    log->add_writers(-1);
+    if (log->begin_leaving()) log->free();
+    return std::nullopt;
   }
   pool_.state().news_told.add(1);
   return log;
@@ -94,8 +97,8 @@ void BufferedFile::persist() {
   if (log) log->persist();
 }
 
-void BufferedFile::secure_drained() {
-  if (pool_.medium().persistent()) {
+void BufferedFile::secure_drained(bool synced) {
+  if (synced || pool_.medium().persistent()) {
     real_->sync();
   } else {
     real_->flush();

@@ -45,6 +45,8 @@ class BufferedFile {
   // Deleted, and open nowhere on this node: nobody can ever read its data.
   bool abandoned() const;
 
+  // False if there is no place for the mark.
+  bool mark(const FileLog& log);
   // Creates the log and marks the file, unless that has been done, and counts a writer in. Nothing if the file table is
   // full or the file cannot be marked, and then nothing may be logged.
   std::optional<FileLog> begin_writing(DrainMode mode);
@@ -53,8 +55,8 @@ class BufferedFile {
   void note_unsynced();
   // Makes this process's writes as safe as the medium allows, wherever they went.
   void persist();
-  // Does the same for bytes that have been drained, so that their records can go.
-  void secure_drained();
+  // Does the same for bytes that have been drained, so that their records can go. `synced` goes further on tmpfs.
+  void secure_drained(bool synced = false);
 
   // Removes the mark and frees the log, if it is empty and has no writers.
   void tidy(const FileLog& log);

@@ -182,7 +182,8 @@ void FileIndex::index_records(uint32_t number) {
     const Record record = *next;
     const uint32_t index = segment.records_indexed++;
     // A bad record is damage, which verification reports, or reused space, which validation notices.
-    if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record))) continue;
+    if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record)))
+      continue;
     segment.payload_end = std::max<uint32_t>(segment.payload_end, record.position + record.bytes());
     if (segment.growing.extend(record, index)) continue;
     insert(segment.growing);
@@ -234,9 +235,9 @@ bool FileIndex::overlaps_others(const Holder& holder) {
   for (const LogSnapshot& snapshot : snapshots_) {
     if (snapshot.holder() != holder) continue;
     for (const auto& item : snapshot.items()) {
-      own = SegmentState{item.entry.state}.sealed()
-                ? Extent{std::min<FileOffset>(own.first, item.entry.first), std::max<FileOffset>(own.end, item.entry.end)}
-                : Extent{};
+      own = SegmentState{item.entry.state}.sealed() ? Extent{std::min<FileOffset>(own.first, item.entry.first),
+                                                             std::max<FileOffset>(own.end, item.entry.end)}
+                                                    : Extent{};
     }
   }
   find(own);

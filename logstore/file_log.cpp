@@ -91,7 +91,6 @@ void FileLog::bind(const FileId& id, const std::string& path, uint64_t modified)
   entry.modified = modified;
   entry.touching = 0;
   entry.rebooted = 0;
-  entry.independent = 0;
   entry.job = pool_->job();
   entry.standing = static_cast<uint64_t>(Standing::kLive);
   pool_->medium().persist(entry);

@@ -22,7 +22,8 @@ class FileLog {
   static std::optional<FileLog> find(Pool& pool, const FileId& id);
   bool serves(const FileId& id) const { return this->id() == id && live() && attended(); }
   // Nothing if the file table is full.
-  static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified);
+  static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path,
+                                               uint64_t modified);
 
   Pool& pool() const { return *pool_; }
   uint32_t slot() const { return slot_; }

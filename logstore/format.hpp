@@ -112,7 +112,7 @@ struct FileEntry {
   Word drain_wanted;                // Asks a background drain to give way.
   Word intake;                      // Bytes of log space handed to writers, ever.
   Word next_write_behind;           // The intake at which write-behind is next worth trying.
-  Word recovered_by;  // The job that last ran recovery on it.
+  Word recovered_by;                // The job that last ran recovery on it.
 };
 
 using PathEntry = std::array<char, PATH_MAX>;

@@ -63,7 +63,8 @@ void LogSnapshot::read_table() {
     }
     get_pulse();
     holder_.wait();
-    const bool steady = latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch;
+    const bool steady =
+        latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch;
     if (steady && seen_.version % 2 == 0 && seen_.epoch % 2 == 0) {
       seen_ = latest_;  // Its count of writers was read after the version that covers it.
       break;
@@ -81,7 +82,8 @@ void LogSnapshot::read_table() {
 }
 
 void LogSnapshot::start_check() {
-  std::atomic_thread_fence(std::memory_order_acquire);  // The caller's copies come before the epoch that vouches for them.
+  std::atomic_thread_fence(
+      std::memory_order_acquire);  // The caller's copies come before the epoch that vouches for them.
   get_pulse();
 }
 

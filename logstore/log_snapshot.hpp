@@ -37,9 +37,8 @@ class LogSnapshot {
   bool unchanged() const {
     const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
     if (pulse.version != seen_.version || pulse.token != seen_.token || pulse.epoch != seen_.epoch) return false;
-    return std::ranges::all_of(open_, [&](uint32_t item) {
-      return pool_->segment(items_[item].index).state == items_[item].entry.state;
-    });
+    return std::ranges::all_of(
+        open_, [&](uint32_t item) { return pool_->segment(items_[item].index).state == items_[item].entry.state; });
   }
 
  private:

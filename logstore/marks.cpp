@@ -50,8 +50,8 @@ bool add_name(const RealFile& file, const std::string& name, const std::string& 
   // Another node may remove the folder, with its last mark, between these two steps.
   while (mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) {
     const Descriptor inside = Descriptor::open(folder, O_DIRECTORY | O_NOFOLLOW);
-    const Descriptor mark(
-        inside ? openat(inside.get(), name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666) : -1);
+    const Descriptor mark(inside ? openat(inside.get(), name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)
+                                 : -1);
     if (!mark && errno == ENOENT) continue;
     if (!mark) break;
     // The name is the mark. The text only helps people, so a full disk may cut it short.
@@ -69,7 +69,7 @@ void remove_name(const RealFile& file, const std::string& name) {
     rmdir(folder.c_str());
   } else if (reason != ENODATA && reason != ENOTSUP && reason != ESTALE && reason != ENOENT) {
     // Changing attributes needs write permission, which the program may have taken away since.
-    struct stat status {};
+    struct stat status{};
     const int number = file.descriptor().get();
     if (reason != EACCES || fstat(number, &status) != 0 || fchmod(number, status.st_mode | S_IWUSR) != 0) {
       throw Error::system("cannot remove pmembb's mark from", file.path(), reason);

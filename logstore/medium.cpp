@@ -65,8 +65,8 @@ std::string_view name_of(MediumKind kind) {
 }
 
 std::unique_ptr<Medium> Medium::map(const Descriptor& file, const std::string& path) {
-  struct stat status {};
-  struct statfs file_system {};
+  struct stat status{};
+  struct statfs file_system{};
   if (fstat(file.get(), &status) != 0 || fstatfs(file.get(), &file_system) != 0) {
     throw Error::system("cannot examine", path);
   }
@@ -77,10 +77,10 @@ std::unique_ptr<Medium> Medium::map(const Descriptor& file, const std::string& p
     if (S_ISREG(status.st_mode)) throw Error::system("cannot map", path);
     throw Error(Cause::kBadFile, "{} is not a directory or a devdax device", quote(path));
   }
-  const MediumKind kind = S_ISCHR(status.st_mode)               ? MediumKind::kDevdax
-                          : is_pmem != 0                        ? MediumKind::kFsdax
+  const MediumKind kind = S_ISCHR(status.st_mode)             ? MediumKind::kDevdax
+                          : is_pmem != 0                      ? MediumKind::kFsdax
                           : file_system.f_type == TMPFS_MAGIC ? MediumKind::kTmpfs
-                                                                : MediumKind::kDisk;
+                                                              : MediumKind::kDisk;
   madvise(start, size, MADV_DONTDUMP);  // A core dump would allocate and copy the whole pool.
   return std::make_unique<MappedMedium>(std::span(start, size), kind, file.get(), path);
 }

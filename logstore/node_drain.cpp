@@ -55,7 +55,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       done = first == drain.range.end ? first : writer.write({first, end}, gate);
     }
     // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
-    file.secure_drained();
+    file.secure_drained(drain.synced);
   }
   if (drain.range.first == 0) log.advance(cut, done);
   return done == drain.range.end;
@@ -69,9 +69,7 @@ bool retire_if_sole_holder(BufferedFile& file, FileLog& log) {
   return true;
 }
 
-void postpone_write_behind(FileLog& log) {
-  log.entry().next_write_behind = log.entry().intake + log.unwritten_bytes();
-}
+void postpone_write_behind(FileLog& log) { log.entry().next_write_behind = log.entry().intake + log.unwritten_bytes(); }
 
 int64_t write_behind_overdue(const FileLog& log) {
   const uint64_t batch = std::min(kWriteBehindBatch, log.pool().geometry().size / 4);
@@ -86,7 +84,8 @@ Error damage_error(const std::string& path, std::span<const Damage> damage) {
     ranges.push_back(fmt::format("{}{} to {}", exact ? "" : "somewhere from ", extent.first, end));
   }
   if (damage.size() > kMostNamed) ranges.push_back(fmt::format("and {} more ranges", damage.size() - kMostNamed));
-  return Error(Cause::kIo, "the log of {} is damaged at bytes {}", quote(path), fmt::join(ranges, ", ")).worth_telling();
+  return Error(Cause::kIo, "the log of {} is damaged at bytes {}", quote(path), fmt::join(ranges, ", "))
+      .worth_telling();
 }
 
 }  // namespace pmembb

@@ -17,6 +17,7 @@ struct NodeDrain {
   Extent range;
   // Stops at the first scatter of small pieces, whose neighbours may be yet to come.
   bool dense_only = false;
+  bool synced = false;
   uint64_t block_size = kDefaultBlockSize;
   // Asked before each write, with its size. Returning false ends the drain there.
   std::function<bool(uint64_t bytes)> proceed;

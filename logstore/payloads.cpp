@@ -44,7 +44,9 @@ uint64_t Payloads::request(std::span<const Piece> pieces) {
   uint64_t staged = 0;
   for (size_t i = 0; i < stretches_.size(); ++i) {
     Stretch& stretch = stretches_[i];
-    const auto same_segment = [&](size_t j) { return j < stretches_.size() && stretches_[j].segment == stretch.segment; };
+    const auto same_segment = [&](size_t j) {
+      return j < stretches_.size() && stretches_[j].segment == stretch.segment;
+    };
     if (read_ahead_ && !same_segment(i - 1) && !same_segment(i + 1) && read_ahead(stretch)) continue;
     missing.push_back(&stretch);
     if (stretch.bytes == nullptr) staged += stretch.end - stretch.first;
@@ -59,7 +61,8 @@ uint64_t Payloads::request(std::span<const Piece> pieces) {
     RemotePool* remote = index_.holder_of(stretch->segment).remote;
     index_.depend_on(stretch->segment);
     if (std::ranges::find(awaited_, remote) == awaited_.end()) awaited_.push_back(remote);
-    remote->get(remote->geometry().payload(index_.segment(stretch->segment).index) + stretch->first, stretch->bytes, size);
+    remote->get(remote->geometry().payload(index_.segment(stretch->segment).index) + stretch->first, stretch->bytes,
+                size);
     moved += size;
   }
   return moved;
@@ -89,7 +92,8 @@ bool Payloads::read_ahead(Stretch& stretch) {
   }
   if (last.bytes != nullptr && stretch.first >= last.first && stretch.first <= last.end + kCacheLine) {
     const uint64_t reach = stretch.first + std::min<uint64_t>(kLongestReadAhead, 8 * (last.end - last.first));
-    stretch.end = std::max<uint64_t>(stretch.end, std::min<uint64_t>(reach, index_.segment(stretch.segment).payload_end));
+    stretch.end =
+        std::max<uint64_t>(stretch.end, std::min<uint64_t>(reach, index_.segment(stretch.segment).payload_end));
   }
   if (const size_t size = stretch.end - stretch.first; ahead.bytes.size() < size) {
     ahead_bytes_ += size - ahead.bytes.size();

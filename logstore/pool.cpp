@@ -38,8 +38,15 @@ void Pool::attach(const PoolOptions& options) {
   }
   if (size) {
     adopt_geometry(*size);
+    // The owner of a file is checked when it is opened. A device has to remember its user, unless root has prepared it.
+    const uint64_t owner = at<PoolHeader>(LogOffset{0}).owner;
+    const bool foreign = medium_->kind() == MediumKind::kDevdax && owner != geteuid();
+    if (foreign && (owner != 0 || !alone || holds_files())) {
+      throw Error(Cause::kAccess, "the pool {} belongs to user {}; 'pmembb format --wipe' clears it",
+                  quote(file_->path()), owner);
+    }
     if (alone) restart(*this, options.boot.value_or(boot_id()));
-    if (wanted != 0 && wanted != *size && alone && !holds_files()) size.reset();
+    if (foreign || (wanted != 0 && wanted != *size && alone && !holds_files())) size.reset();
   }
   if (!size) {
     if (!options.create) throw Error(Cause::kNoSuchFile, "{} holds no pool", quote(file_->path()));
@@ -56,7 +63,7 @@ void Pool::attach(const PoolOptions& options) {
     format(*medium_, *geometry_, file_->path());
     restart(*this, options.boot.value_or(boot_id()));
   }
-  if (options.create && !options.path.empty() && state().ready == 0) {
+  if (options.create && options.ready && !options.path.empty() && state().ready == 0) {
     state().ready = 1;
     medium_->persist(state().ready);
   }
@@ -131,6 +138,14 @@ std::vector<uint32_t> Pool::damaged_segments() const {
     if (!token.valid() || !std::ranges::binary_search(tokens, static_cast<uint64_t>(token))) damaged.push_back(index);
   }
   return damaged;
+}
+
+void Pool::require_sound_tables() const {
+  const std::lock_guard lock(*file_);
+  if (const size_t count = damaged_segments().size(); count != 0) {
+    throw Error(Cause::kIo, "the tables of the pool {} are damaged: {} segments belong to no known file",
+                quote(file_->path()), count);
+  }
 }
 
 bool Pool::job_alive(uint64_t job) const { return job == job_ || file_->held_elsewhere(job_lock(job)); }

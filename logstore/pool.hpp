@@ -18,6 +18,7 @@ struct PoolOptions {
   uint64_t job = 0;   // Random, and the same in all processes of a job.
   uint32_t rank = 0;
   bool create = true;
+  bool ready = true;  // Whether a pool that is created or opened under a named path is to outlive its users.
   bool wipe = false;  // Formats anew, whatever the file or the device holds.
 
   // The seam for simulated media and reboots.
@@ -55,9 +56,12 @@ class Pool {
   bool back(LogOffset start, uint64_t size);
   bool backed(LogOffset offset) const;
 
+  bool holds_files() const;
   std::optional<uint32_t> free_segment() const;
   // Segments whose table entries are damaged, so that their file is unknown or their records cannot be trusted.
   std::vector<uint32_t> damaged_segments() const;
+  // Throws if there are any: every log in the pool may then have lost data.
+  void require_sound_tables() const;
 
   bool job_alive(uint64_t job) const;
   bool used_elsewhere() const { return file_->held_elsewhere(kPresence); }
@@ -89,7 +93,6 @@ class Pool {
 
   void attach(const PoolOptions& options);
   void adopt_geometry(uint64_t size);
-  bool holds_files() const;
 
   uint64_t job_;
   uint32_t rank_;

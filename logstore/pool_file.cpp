@@ -20,7 +20,7 @@ constexpr std::string_view kNamePrefix = "pmembb-";
 std::string name_suffix() { return fmt::format("-{}.pool", host_name()); }
 
 struct stat status_of(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) throw Error::system("cannot use", path);
   return status;
 }
@@ -61,6 +61,10 @@ std::vector<std::string> PoolFile::find_all(const std::string& path) {
   return pools;
 }
 
+uid_t PoolFile::user_named_in(const std::string& pool) {
+  return std::strtoul(std::filesystem::path(pool).filename().c_str() + kNamePrefix.size(), nullptr, 10);
+}
+
 bool PoolFile::removed() const { return status_of(file_.link()).st_nlink == 0; }
 
 bool PoolFile::empty() const { return in_directory_ && status_of(file_.link()).st_size == 0; }
@@ -73,7 +77,7 @@ void PoolFile::reset(uint64_t size) {
 }
 
 uint64_t PoolFile::default_size() const {
-  struct statfs file_system {};
+  struct statfs file_system{};
   if (fstatfs(file_.get(), &file_system) != 0) throw Error::system("cannot examine", path_);
   uint64_t available = file_system.f_bavail * file_system.f_bsize;
   if (file_system.f_type == TMPFS_MAGIC) available = std::min(available, memory_limit());

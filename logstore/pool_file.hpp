@@ -19,6 +19,8 @@ class PoolFile {
 
   // The pools of this node under `path`, whoever owns them.
   static std::vector<std::string> find_all(const std::string& path);
+  // For one that is in a directory.
+  static uid_t user_named_in(const std::string& pool);
 
   const std::string& path() const { return path_; }
   const Descriptor& descriptor() const { return file_; }

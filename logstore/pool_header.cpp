@@ -39,11 +39,6 @@ std::optional<uint64_t> read_header(const Medium& medium, const std::string& pat
           header.size > medium.bytes().size()) {
         throw Error(Cause::kIo, "the pool {} has a damaged header, or was cut short", quote(path));
       }
-      // The owner of a file is checked when it is opened. A device has to remember its user.
-      if (medium.kind() == MediumKind::kDevdax && header.owner != geteuid()) {
-        throw Error(Cause::kAccess, "the pool {} belongs to user {}; 'pmembb format --wipe' clears it", quote(path),
-                    header.owner);
-      }
       return header.size;
     }
   }

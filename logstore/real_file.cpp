@@ -22,8 +22,8 @@ uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSec
 }  // namespace
 
 RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
-  struct statx status {};
-  struct statfs file_system {};
+  struct statx status{};
+  struct statfs file_system{};
   if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0 ||
       fstatfs(file_.get(), &file_system) != 0) {
     throw Error::system("cannot examine", path_);
@@ -68,8 +68,9 @@ std::string RealFile::path() const {
 }
 
 RealFile::Status RealFile::status() const {
-  struct statx status {};
-  if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) != 0) {
+  struct statx status{};
+  if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) !=
+      0) {
     if (errno == ESTALE || errno == ENOENT) return {.deleted = true};  // By another node.
     throw Error::system("cannot examine", path());
   }

@@ -6,7 +6,8 @@
 
 namespace pmembb {
 
-// Acknowledged data that fails its checksum. If the record's header is lost, `extent` is all that it might have covered.
+// Acknowledged data that fails its checksum. If the record's header is lost, `extent` is all that it might have
+// covered.
 struct Damage {
   Extent extent;
   bool exact = true;

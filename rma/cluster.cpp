@@ -46,17 +46,17 @@ Cluster::~Cluster() { pool_.set_progress(nullptr); }
 void Cluster::connect(bool require_rdma) {
   // The lowest rank with a given trouble speaks for all.
   const auto first_trouble = [&](const std::string& mine) {
-    const auto failure = failure_of([&] {
-      world_.share_failure(mine.empty() ? std::nullopt : std::optional(Error(Cause::kIo, "{}", mine)));
-    });
+    const auto failure = failure_of(
+        [&] { world_.share_failure(mine.empty() ? std::nullopt : std::optional(Error(Cause::kIo, "{}", mine))); });
     return failure ? std::string(failure->what()) : "";
   };
   const bool leads = ranks_on(node()).front() == world_.rank();
   const VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes().first(pool_.geometry().size)) : VerbsProbe{};
-  std::string trouble = first_trouble(
-      probe.problem.empty() ? ""
-                            : fmt::format("{} on {} cannot register the pool: {}", probe.nic, host_name(), probe.problem));
-  const std::string no_nic = first_trouble(leads && probe.nic.empty() ? host_name() + " has no active RDMA device" : "");
+  std::string trouble = first_trouble(probe.problem.empty() ? ""
+                                                            : fmt::format("{} on {} cannot register the pool: {}",
+                                                                          probe.nic, host_name(), probe.problem));
+  const std::string no_nic =
+      first_trouble(leads && probe.nic.empty() ? host_name() + " has no active RDMA device" : "");
 
   if (trouble.empty()) {
     std::vector<int> leaders;

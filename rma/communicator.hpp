@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
@@ -69,6 +70,19 @@ class Communicator {
 
   void reduce(std::span<uint64_t> values, MPI_Op operation) const {
     if (size_ > 1) check(PMPI_Allreduce(MPI_IN_PLACE, values.data(), values.size(), MPI_UINT64_T, operation, comm_));
+  }
+
+  // Every rank's bytes, one after the other, on rank 0.
+  std::string gather(const std::string& mine) const {
+    if (size_ == 1) return mine;
+    const int size = static_cast<int>(mine.size());
+    std::vector<int> sizes(rank_ == 0 ? size_ : 0);
+    std::vector<int> places(sizes.size() + 1);
+    check(PMPI_Gather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, 0, comm_));
+    std::inclusive_scan(sizes.begin(), sizes.end(), places.begin() + 1);
+    std::string all(places.back(), '\0');
+    check(PMPI_Gatherv(mine.data(), size, MPI_BYTE, all.data(), sizes.data(), places.data(), MPI_BYTE, 0, comm_));
+    return all;
   }
 
   // Throws, on every rank, the error of the lowest rank that has one. That rank tells it.

@@ -10,7 +10,9 @@ namespace {
 // Longer messages might be overtaken by the one that they precede.
 constexpr size_t kMostNewsInAMessage = 128;
 
-uint64_t weight(uint64_t node) { return (uint64_t{crc32c(&node, sizeof node)} << 32 | node * 2 | 1) * 0x9e3779b97f4a7c15; }
+uint64_t weight(uint64_t node) {
+  return (uint64_t{crc32c(&node, sizeof node)} << 32 | node * 2 | 1) * 0x9e3779b97f4a7c15;
+}
 
 }  // namespace
 
@@ -72,7 +74,9 @@ void Gossip::precede_message(int rank) {
 void Gossip::hear(Stamp horizon, std::span<const News> news) {
   pool_.clock().raise(horizon);
   state_.horizon.raise(horizon);
-  const auto is_new = [&](const News& item) { return item.node != node_ && item.count > board_->line(item.node).count; };
+  const auto is_new = [&](const News& item) {
+    return item.node != node_ && item.count > board_->line(item.node).count;
+  };
   if (std::ranges::none_of(news, is_new)) return;
   const std::lock_guard lock(pool_.file());
   const uint64_t heard = state_.news_heard.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
@@ -97,7 +101,8 @@ void Gossip::conclude(const Summary& maximum, MPI_Comm comm) {
   std::vector<News> news;
   if (greatest != ~not_least) {
     std::vector<uint64_t> counts(node_count_);
-    for (uint64_t node = 0; node < node_count_; ++node) counts[node] = node == node_ ? told() : board_->line(node).count;
+    for (uint64_t node = 0; node < node_count_; ++node)
+      counts[node] = node == node_ ? told() : board_->line(node).count;
     check(PMPI_Allreduce(MPI_IN_PLACE, counts.data(), counts.size(), MPI_UINT64_T, MPI_MAX, comm));
     for (uint64_t node = 0; node < node_count_; ++node) news.push_back({node, counts[node]});
   }

@@ -42,7 +42,8 @@ class Window : public Transport {
 
   uint64_t fetch_add(int rank, LogOffset offset, int64_t amount) override {
     uint64_t old = 0;
-    check(PMPI_Fetch_and_op(&amount, &old, MPI_UINT64_T, exposer(rank), static_cast<MPI_Aint>(offset), MPI_SUM, window_));
+    check(
+        PMPI_Fetch_and_op(&amount, &old, MPI_UINT64_T, exposer(rank), static_cast<MPI_Aint>(offset), MPI_SUM, window_));
     wait(rank);
     return old;
   }

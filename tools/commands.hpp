@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace pmembb {
+
+using Json = nlohmann::ordered_json;
+
+struct Arguments {
+  std::string path;  // As in io_pmembb_path.
+  bool json = false;
+  std::vector<std::string> files;
+  std::string into;
+  uint64_t size = 0;
+  bool wipe = false;
+};
+
+// Each prints its report, and returns whether nothing is left undone.
+bool status_command(const Arguments& arguments);
+bool verify_command(const Arguments& arguments);
+bool drain_command(const Arguments& arguments);
+bool discard_command(const Arguments& arguments);
+bool format_command(const Arguments& arguments);
+bool doctor_command(const Arguments& arguments);
+
+// Where this installation's components are.
+std::string component_directory();
+
+// Replaces this process with mpiexec.
+[[noreturn]] void run_command(const std::vector<std::string>& mpiexec_arguments);
+
+}  // namespace pmembb

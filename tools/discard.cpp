@@ -1,0 +1,84 @@
+// pmembb discard: gives up a file's pending data.
+
+#include "fcoll/file_table.hpp"
+#include "tools/pools.hpp"
+
+namespace pmembb {
+namespace {
+
+Json discard(Pool& pool, const std::vector<std::string>& paths) {
+  FileTable table(pool, false);
+  Json files = Json::array();
+  for (const std::string& path : paths) {
+    for (FileLog& log : FileLog::all(pool)) {
+      if (!is_log_of(log, path)) continue;
+      Json& result = files.emplace_back(Json{{"path", path}, {"bytes_discarded", 0}});
+      const DrainLock lock = DrainLock::take(log);
+      if (log.attended()) {
+        result["error"] = fmt::format("{} is in use by a running job", quote(path));
+        continue;
+      }
+      result["bytes_discarded"] = log.unwritten_bytes();
+      table.discard(log, log.path());
+    }
+  }
+  // With the last log gone, segments of no known file can be of no use to anyone.
+  const std::lock_guard lock(pool.file());
+  for (const uint32_t index : FileLog::all(pool).empty() ? pool.damaged_segments() : std::vector<uint32_t>()) {
+    Segment(pool, index).release();
+  }
+  pool.medium().fence();
+  return {{"files", files}};
+}
+
+// Other nodes' logs are never replayed once their marks are gone. Returns where they are.
+Json remove_marks(const std::string& path) {
+  Json places = Json::array();
+  std::unique_ptr<RealFile> real;
+  if (failure_of([&] { real = RealFile::open_to_drain(path); })) return places;
+  for (const Marks marks(*real); const Mark& mark : marks.holders()) {
+    places.push_back(marks.location(mark));
+    Marks::remove(*real, mark);
+  }
+  return places;
+}
+
+}  // namespace
+
+bool discard_command(const Arguments& arguments) {
+  Json pools =
+      for_each_pool(arguments.path, [&] { return discard(*open_existing_pool(arguments.path), arguments.files); });
+  Json elsewhere = Json::array();
+  for (const std::string& path : arguments.files) {
+    bool found = false;
+    bool refused = false;
+    for (const Json& pool : pools) {
+      for (const Json& file : pool.value("files", Json::array())) {
+        found = found || file["path"] == path;
+        refused = refused || (file["path"] == path && file.contains("error"));
+      }
+    }
+    const Json places = refused ? Json::array() : remove_marks(path);
+    if (!places.empty()) {
+      elsewhere.push_back({{"path", path}, {"marks_removed", places}});
+    } else if (!found) {
+      elsewhere.push_back({{"path", path}, {"error", fmt::format("there is no log of {}", quote(path))}});
+    }
+  }
+  if (!elsewhere.empty()) pools.push_back({{"path", nullptr}, {"files", elsewhere}});
+
+  return print_report(pools, arguments.json, [](const Json& pool) {
+    for (const Json& file : pool["files"]) {
+      const std::string name = quote(file["path"].get<std::string>());
+      if (file.contains("error")) continue;
+      if (file.contains("bytes_discarded"))
+        fmt::print("{}: discarded {}\n", name, format_bytes(file["bytes_discarded"]));
+      for (const Json& place : file.value("marks_removed", Json::array())) {
+        fmt::print("{}: gave up the log at {}; discard it there too, to free its space\n", name,
+                   quote(place.get<std::string>()));
+      }
+    }
+  });
+}
+
+}  // namespace pmembb

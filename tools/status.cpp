@@ -1,0 +1,95 @@
+// pmembb status and pmembb verify: what the pools hold.
+
+#include "fcoll/claim.hpp"
+#include "logstore/node_drain.hpp"
+#include "tools/pools.hpp"
+
+namespace pmembb {
+namespace {
+
+// What 'pmembb drain' would make of a log, as far as this node can tell.
+std::string_view state_of(const FileLog& log, const BufferedFile* file) {
+  if (log.attended()) return "in use";
+  if (file == nullptr) return "file missing or replaced";
+  const Marks marks(file->real());
+  const uint64_t modified = file->real().status().modified;
+  const bool marked = std::ranges::binary_search(marks.holders(), Mark::of(log));
+  if (log.segments().empty()) return "empty";
+  if (!marked || log.standing() == Standing::kAside) return "file changed";
+  if (marks.holders().size() > 1) return "needs other nodes";
+  return vouches_for(log.entry(), modified) || marks.vouch_for(modified) ? "ready to drain" : "file changed";
+}
+
+Json describe(Pool& pool) {
+  FileTable table(pool, false);
+  Json files = Json::array();
+  uint64_t pending = 0;
+  uint64_t used = 0;
+  for (const FileLog& log : FileLog::all(pool)) {
+    std::shared_ptr<BufferedFile> file;
+    failure_of([&] { file = table.add(log, log.path()); });
+    const uint64_t bytes = log.unwritten_bytes();
+    files.push_back({{"path", file ? file->real().path() : log.path()},
+                     {"pending_bytes", bytes},
+                     {"drain", name_of(log.mode())},
+                     {"job_alive", log.attended()},
+                     {"state", state_of(log, file.get())}});
+    pending += bytes;
+    used += log.segments().size() * pool.geometry().segment_size;
+  }
+  return {{"medium", name_of(pool.medium().kind())},
+          {"format", kFormatVersion},
+          {"ready", pool.state().ready != 0},
+          {"job_alive", pool.used_elsewhere()},
+          {"capacity_bytes", pool.geometry().size},
+          {"used_bytes", used},
+          {"pending_bytes", pending},
+          {"files", files}};
+}
+
+Json verify(Pool& pool) {
+  Json result{{"files", Json::array()}};
+  for (const FileLog& log : FileLog::all(pool)) {
+    const DrainLock lock = DrainLock::take(log);
+    std::vector<Damage> damage;
+    for (const Segment& segment : log.segments()) std::ranges::copy(segment.verify(), std::back_inserter(damage));
+    Json& file = result["files"].emplace_back(Json{{"path", log.path()}, {"damage", Json::array()}});
+    for (const auto& [extent, exact] : damage) {
+      file["damage"].push_back({{"first", extent.first}, {"end", extent.end}, {"exact", exact}});
+    }
+    if (!damage.empty()) file["error"] = damage_error(log.path(), damage).what();
+  }
+  if (const auto failure = failure_of([&] { pool.require_sound_tables(); })) result["error"] = failure->what();
+  return result;
+}
+
+}  // namespace
+
+bool status_command(const Arguments& arguments) {
+  const Json pools = for_each_pool(arguments.path, [&] { return describe(*open_existing_pool(arguments.path)); });
+  if (pools.empty() && !arguments.json) fmt::print("no pool\n");
+  return print_report(pools, arguments.json, [](const Json& pool) {
+    fmt::print("{}: {}, {} of {} used, {} pending, {}\n", quote(pool["path"].get<std::string>()),
+               pool["medium"].get<std::string>(), format_bytes(pool["used_bytes"]),
+               format_bytes(pool["capacity_bytes"]), format_bytes(pool["pending_bytes"]),
+               pool["job_alive"] ? "a job is running" : "no job is running");
+    for (const Json& file : pool["files"]) {
+      fmt::print("  {}: {} pending, {}, job {}, {}\n", quote(file["path"].get<std::string>()),
+                 format_bytes(file["pending_bytes"]), file["drain"].get<std::string>(),
+                 file["job_alive"] ? "alive" : "ended", file["state"].get<std::string>());
+    }
+  });
+}
+
+bool verify_command(const Arguments& arguments) {
+  const Json pools = for_each_pool(arguments.path, [&] { return verify(*open_existing_pool(arguments.path)); });
+  if (pools.empty() && !arguments.json) fmt::print("no pool\n");
+  return print_report(pools, arguments.json, [](const Json& pool) {
+    fmt::print("{}: {}\n", quote(pool["path"].get<std::string>()), pool.contains("error") ? "damaged" : "tables sound");
+    for (const Json& file : pool["files"]) {
+      fmt::print("  {}: {}\n", quote(file["path"].get<std::string>()), file["damage"].empty() ? "sound" : "damaged");
+    }
+  });
+}
+
+}  // namespace pmembb
