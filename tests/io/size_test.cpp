@@ -1,12 +1,15 @@
-// Files much larger than the pool, and transfers larger than an int can count.
+// Files much larger than the pool, types of a billion blocks, and transfers larger than an int can count.
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
-#include "tests/support/file.hpp"
+#include "tests/io/constructors.hpp"
 
 namespace pmembb::test {
 namespace {
@@ -43,6 +46,48 @@ TEST_F(TenTimesThePool, ByOneRankWhileTheOthersWaitWithOlderData) {
   });
   file.Close();
   ExpectContent(Path(), content_);
+}
+
+constexpr int kBillion = 1'000'000'000;
+
+// While the result lives, the process can allocate only a small part of what a list of a billion blocks takes.
+auto LimitMemory() {
+  rlimit old{};
+  getrlimit(RLIMIT_DATA, &old);
+  const Bytes status = ReadRealFile("/proc/self/status");
+  const rlim_t used = std::stoull(status.substr(status.find("VmData:") + 7)) * 1024;
+  const rlimit tight{.rlim_cur = used + (256 << 20), .rlim_max = old.rlim_max};
+  EXPECT_EQ(setrlimit(RLIMIT_DATA, &tight), 0);
+  return absl::Cleanup([old] { setrlimit(RLIMIT_DATA, &old); });
+}
+
+// Runs with mpi_param_check off: with it, Open MPI itself visits every block before it calls the component.
+TEST(BillionBlocks, InAViewTakeLittleMemory) {
+  const auto limit = LimitMemory();
+  const auto write_near_the_end = [](const Type& type, MPI_Offset last_byte) {
+    File file(Path(), kCreate | MPI_MODE_DELETE_ON_CLOSE);
+    file.SetView(0, MPI_BYTE, type);
+    file.WriteAll(kBillion - (Rank() + 1) * 100, Pattern(Rank(), 100));
+    Barrier();
+    EXPECT_TRUE(Same(file.Read(kBillion - (NextRank() + 1) * 100, 100), Pattern(NextRank(), 100)));
+    EXPECT_EQ(file.Size(), last_byte + 1);
+  };
+  write_near_the_end(Vector(kBillion, 1, 3, MPI_BYTE), 3LL * (kBillion - 1));
+  Barrier();
+  write_near_the_end(Subarray({100'000, 10'001, 2}, {100'000, 10'000, 1}, {0, 1, 1}, MPI_ORDER_C, MPI_BYTE),
+                     100'000LL * 10'001 * 2 - 1);
+}
+
+TEST(BillionBlocks, InMemoryTakeLittleMore) {
+  CreateFile(Path(), "abc");
+  const File file(Path(), MPI_MODE_RDONLY);
+  const std::size_t span = 2UL * kBillion;
+  void* memory = mmap(nullptr, span, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  const auto limit = LimitMemory();
+  Ok(MPI_File_read(file, memory, 1, Vector(kBillion, 1, 2, MPI_BYTE), MPI_STATUS_IGNORE));
+  EXPECT_EQ(Bytes(static_cast<char*>(memory), 6), Bytes("a\0b\0c\0", 6));
+  munmap(memory, span);
 }
 
 TEST(Over2GiB, IsWrittenReadAndCountedInOneCall) {

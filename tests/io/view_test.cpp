@@ -54,7 +54,8 @@ TEST(View, ThatIsIllegalIsRefusedAndTheOldOneStays) {
   EXPECT_NE(attempt(MPI_DISPLACEMENT_CURRENT, MPI_INT), MPI_SUCCESS) << "not in sequential mode";
   EXPECT_NE(attempt(0, Indexed({1, 1}, {4, 2})), MPI_SUCCESS) << "decreasing";
   EXPECT_NE(attempt(64, Indexed({1, 1}, {-1, 2})), MPI_SUCCESS) << "negative";
-  EXPECT_NE(attempt(0, Indexed({1, 1, 1}, {0, 0, 1})), MPI_SUCCESS) << "overlapping, in a file open for writing";
+  EXPECT_NE(attempt(0, Indexed({1, 1, 1}, {0, 0, 1})), MPI_SUCCESS) << "overlapping blocks, in a file open for writing";
+  EXPECT_NE(attempt(0, Comb(3, 2, MPI_INT)), MPI_SUCCESS) << "overlapping tiles, in a file open for writing";
   EXPECT_NE(attempt(0, Vector(3, 1, 2, MPI_SHORT)), MPI_SUCCESS) << "not made of etypes";
   OnRank(0, [&] { file.Write(0, "old view"); });
   file.Close();
@@ -70,8 +71,8 @@ TEST(View, ThatIsIllegalOnOneRankHangsNobody) {
 TEST(View, MayOverlapItselfForReading) {
   CreateFile(Path(), "abcdef");
   File file(Path(), MPI_MODE_RDONLY);
-  file.SetView(0, MPI_BYTE, Indexed({1, 1, 1}, {0, 0, 2}, MPI_BYTE));
-  EXPECT_EQ(file.Read(0, 9), "aacddf");
+  file.SetView(0, MPI_BYTE, Comb(3, 2));
+  EXPECT_EQ(file.Read(0, 9), "abccdeef");
 }
 
 // Writes values through a view of their own type, checks that they come back, and returns the bytes of the file.
