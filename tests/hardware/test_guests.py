@@ -14,6 +14,7 @@ SHARED = GUESTS / "shared"
 CHECKPOINT = SHARED / "checkpoint"
 DEVDAX = "/dev/dax0.0"
 MIB = 1 << 20
+CANNOT_REGISTER = "rxe0 on guest0 cannot register the pool: pages of a file system cannot be pinned"
 
 # What strided-checkpoint writes with two ranks.
 WORD = re.compile(rb"CKPT(.{4})", re.DOTALL)
@@ -138,11 +139,11 @@ class GuestsTest(unittest.TestCase):
     def test_fsdax_works_although_the_nic_cannot_register_it(self):
         output = self.succeed(*job("close", path="/fsdax", drain="manual"))
         self.assertRegex(output, "pmembb_medium=fsdax\npmembb_transport=(software|messages)\n")
-        self.assertRegex(output, "(?m)^pmembb: .*on-demand paging")
+        self.assertRegex(output, f"(?m)^pmembb: .*{CANNOT_REGISTER}")
         self.assert_checkpoint_is_whole()
 
     def test_require_rdma_fails_on_fsdax_with_the_reason(self):
-        self.assert_refused("on-demand paging", *job("close", path="/fsdax", require_rdma="true"))
+        self.assert_refused(CANNOT_REGISTER, *job("close", path="/fsdax", require_rdma="true"))
 
     def test_foreign_device_is_refused_and_untouched(self):
         cases = (0, job("close", path=DEVDAX)), (33 * MIB + 5, ("pmembb", "format", "--path", DEVDAX))
