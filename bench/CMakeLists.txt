@@ -1,5 +1,6 @@
 add_executable(pmembb-bench checkpoints.cpp content.cpp layout.cpp limits.cpp main.cpp mpi_io.cpp options.cpp)
 target_link_libraries(pmembb-bench PRIVATE MPI::MPI_C PkgConfig::pmem CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 is slow to optimise
 
 pkg_check_modules(bench_hdf5 QUIET IMPORTED_TARGET hdf5-openmpi)
 pkg_check_modules(bench_pnetcdf QUIET IMPORTED_TARGET pnetcdf)
@@ -15,3 +16,5 @@ endforeach()
 
 set(with_build ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build)
 add_test(NAME bench.smoke COMMAND ${with_build} ${CMAKE_CURRENT_SOURCE_DIR}/smoke-test ${libraries})
+add_test(NAME bench.demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo ${PROJECT_BINARY_DIR})
+set_tests_properties(bench.smoke bench.demo PROPERTIES TIMEOUT 300)
