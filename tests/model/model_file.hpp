@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "tests/support/file.hpp"
@@ -45,31 +46,55 @@ struct View {
 
 class ModelFile {
  public:
+  explicit ModelFile(int seed) : first_stamp_(std::uint64_t{4096} * seed) {}
+
   const Bytes& content() const { return content_; }
 
-  // Returns the data to write. It depends only on the stamp and on the place in the file, so that the ranks of one
+  // Returns the data to write. It depends only on the step and on the place in the file, so that the ranks of one
   // collective write may overlap: they agree on what goes there.
-  Bytes Write(const View& view, int offset, int size, std::uint64_t stamp) {
+  Bytes Write(const View& view, int offset, int size, int step) {
+    last_step_ = step;
     Bytes data;
     view.ForEachPiece(offset, size, [&](std::size_t byte, int length) {
-      const Bytes piece = Pattern(stamp, length, byte);
+      const Bytes piece = Pattern(first_stamp_ + step, length, byte);
       Overwrite(content_, byte, piece);
       data += piece;
     });
     return data;
   }
 
-  Bytes Read(const View& view, int offset, int size) const {
-    Bytes data;
+  // Whether a read returned the right bytes. If not, says whose data it found instead.
+  testing::AssertionResult Check(const View& view, int offset, int size, const Bytes& read) const {
+    Bytes expected;
     view.ForEachPiece(offset, size, [&](std::size_t byte, int length) {
-      if (byte < content_.size()) data.append(content_, byte, length);
+      if (byte < content_.size()) expected.append(content_, byte, length);
     });
-    return data;
+    testing::AssertionResult result = Same(read, expected);
+    if (result) return result;
+    const std::size_t at = FirstDifference(read, expected);
+    bool told = false;
+    view.ForEachPiece(offset + at, 4, [&](std::size_t byte, int length) {
+      if (std::exchange(told, true)) return;
+      result << "; byte " << byte << " of the file is from steps " << Writers(byte, read.substr(at, length))
+             << " instead of " << Writers(byte, expected.substr(at, length));
+    });
+    return result;
   }
 
   void Resize(std::size_t size) { content_.resize(size); }
 
  private:
+  // The steps that could have put this sample at this byte of the file.
+  std::string Writers(std::size_t byte, const Bytes& sample) const {
+    std::vector<int> steps;
+    for (int step = 1; step <= last_step_ && !sample.empty(); ++step) {
+      if (Pattern(first_stamp_ + step, sample.size(), byte) == sample) steps.push_back(step);
+    }
+    return testing::PrintToString(steps);
+  }
+
+  const std::uint64_t first_stamp_;
+  int last_step_ = 0;
   Bytes content_;
 };
 

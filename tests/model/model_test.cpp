@@ -188,7 +188,7 @@ class Episode {
     Bytes data;
     for (const int rank : actors) {
       const auto [start, size] = ranges.emplace_back(RandomRange(handle.views[rank]));
-      Bytes written = model_.Write(handle.views[rank], start, size, seed_ * 4096 + step_);
+      Bytes written = model_.Write(handle.views[rank], start, size, step_ + 1);
       if (rank == Rank()) std::tie(offset, data) = std::pair(start, std::move(written));
     }
     Step(actors, fmt::format("write{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number),
@@ -208,7 +208,7 @@ class Episode {
          [&] {
            const auto [offset, size] = mine;
            const Bytes data = together ? handle.file->ReadAll(offset, size) : handle.file->Read(offset, size);
-           EXPECT_TRUE(Same(data, model_.Read(handle.views[Rank()], offset, size)));
+           EXPECT_TRUE(model_.Check(handle.views[Rank()], offset, size, data));
          });
   }
 
@@ -219,7 +219,7 @@ class Episode {
 
   void CheckRealFile() {
     Step({dice_.Below(Ranks())}, "read the real file",
-         [&] { EXPECT_TRUE(Same(ReadRealFile(path_), model_.content())); });
+         [&] { EXPECT_TRUE(model_.Check({}, 0, model_.content().size(), ReadRealFile(path_))); });
   }
 
   void Resize(Handle& handle) {
@@ -266,7 +266,7 @@ class Episode {
   Dice dice_;
   Baton baton_{dice_};
   const std::string path_;
-  ModelFile model_;
+  ModelFile model_{seed_};
   std::vector<Handle> handles_;
   bool exists_ = false;
   bool hinted_modes_ = false;
