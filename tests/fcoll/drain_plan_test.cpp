@@ -1,0 +1,78 @@
+#include "fcoll/drain_plan.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+namespace pmembb {
+namespace {
+
+constexpr uint32_t kNodes = 4;
+constexpr uint32_t kRanksPerNode = 3;
+constexpr uint64_t kShare = 256 * kMiB;
+
+using Assignment = std::map<FileOffset, std::tuple<FileOffset, uint32_t, uint32_t>>;  // first: end, node, rank
+
+// Runs the plan on every rank, with one run of data on each node.
+Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const DrainHints& hints = {}) {
+  const Extent span{held_by(0).start, held_by(kNodes - 1).bounds().end};
+  const auto plan = [&](uint32_t node, uint32_t rank) { return DrainPlan(span, kPage, hints, {node, kNodes, rank, kRanksPerNode}); };
+  std::vector<uint64_t> best(plan(0, 0).domain_count());
+  for (uint32_t node = 0; node < kNodes; ++node) {
+    const Pattern run = held_by(node);
+    SegmentEntry entry;
+    entry.clip = 0;
+    entry.first = run.start;
+    entry.end = run.bounds().end;
+    entry.bytes = run.bytes();
+    entry.stride = run.stride;
+    entry.shape = uint64_t{1} << 32 | run.length;
+    std::ranges::transform(best, plan(node, 0).bids({&entry, 1}), best.begin(), std::ranges::max);
+  }
+  Assignment domains;
+  for (uint32_t rank = 0; rank < kNodes * kRanksPerNode; ++rank) {
+    for (const Extent& domain : plan(rank / kRanksPerNode, rank % kRanksPerNode).domains_won(best)) {
+      EXPECT_TRUE(domains.try_emplace(domain.first, domain.end, rank / kRanksPerNode, rank).second);
+    }
+  }
+  FileOffset covered = span.first;
+  for (const auto& [first, rest] : domains) EXPECT_EQ(first, std::exchange(covered, std::get<0>(rest)));
+  EXPECT_EQ(covered, span.end);
+  return domains;
+}
+
+Pattern segmented(uint32_t node) { return {node * kShare, kMiB, kMiB, kShare / kMiB}; }
+Pattern strided(uint32_t node) { return {100 + node * uint64_t{47008}, 47008, kNodes * 47008, 5000}; }
+
+std::map<uint32_t, uint64_t> bytes_by_rank(const Assignment& domains) {
+  std::map<uint32_t, uint64_t> bytes;
+  for (const auto& [first, rest] : domains) bytes[std::get<2>(rest)] += std::get<0>(rest) - first;
+  return bytes;
+}
+
+TEST(DrainPlan, LeavesSegmentedDataOnItsNode) {
+  for (const auto& [first, rest] : assign(segmented)) EXPECT_EQ(std::get<1>(rest), first / kShare);
+}
+
+TEST(DrainPlan, SharesInterleavedDataEvenly) {
+  const auto bytes = bytes_by_rank(assign(strided));
+  ASSERT_EQ(bytes.size(), kNodes * kRanksPerNode);
+  for (const auto& [rank, share] : bytes) EXPECT_NEAR(share, 47008.0 * 5000 / kRanksPerNode, 12 * kMiB);
+}
+
+TEST(DrainPlan, AlignsToStripes) {
+  for (const auto& [first, rest] : assign(strided, {.striping_unit = 3 * kMiB})) EXPECT_TRUE(first == 100 || first % (3 * kMiB) == 0);
+}
+
+TEST(DrainPlan, UsesAsManyAggregatorsAsHinted) {
+  for (const uint64_t count : {1, 3, 6}) EXPECT_EQ(bytes_by_rank(assign(strided, {.cb_nodes = count})).size(), count);
+  EXPECT_EQ(bytes_by_rank(assign(strided, {.striping_factor = 8})).size(), 8);
+}
+
+TEST(DrainPlan, WritesWholeStripesOfTheHintedSize) {
+  EXPECT_EQ(DrainPlan({0, kGiB}, kPage, {.striping_unit = kMiB, .cb_buffer_size = 2500 * kKiB}, {0, 1, 0, 1}).block_size(), 2 * kMiB);
+  EXPECT_LE(DrainPlan({0, kGiB}, kGiB, {}, {0, 1, 0, 1}).block_size(), 16 * kMiB);
+}
+
+}  // namespace
+}  // namespace pmembb

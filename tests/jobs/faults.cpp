@@ -1,0 +1,69 @@
+// A preloaded library that makes the real file fail. PMEMBB_TEST_FAULT is one of:
+//   an errno number  writes past the first MiB of a file fail with it
+//   flaky            every other write is interrupted, and the rest are short
+//   kill:N           the process is killed at its Nth write, sync, lock or change of a mark
+
+#include <dlfcn.h>
+#include <sys/file.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+std::string_view fault() {
+  const char* text = std::getenv("PMEMBB_TEST_FAULT");
+  return text != nullptr ? text : "";
+}
+
+template <typename Function, typename... Arguments>
+auto pass_on(Function /*replaced*/, const char* name, Arguments... arguments) {
+  return reinterpret_cast<Function>(dlsym(RTLD_NEXT, name))(arguments...);
+}
+
+std::atomic<int> steps = 0;
+
+void step() {
+  if (fault().starts_with("kill:") && ++steps == std::atoi(fault().data() + 5)) kill(getpid(), SIGKILL);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+
+extern "C" ssize_t pwritev(int file, const iovec* parts, int count, off_t offset) {
+  step();
+  if (fault() == "flaky") {
+    static std::atomic<int> calls = 0;
+    errno = EINTR;
+    return ++calls % 2 == 0 ? -1 : pwrite(file, parts[0].iov_base, (parts[0].iov_len + 1) / 2, offset);
+  }
+  size_t end = offset;
+  for (int part = 0; part < count; ++part) end += parts[part].iov_len;
+  if (const int number = std::atoi(fault().data()); number != 0 && end > 1 << 20) {
+    errno = number;
+    return -1;
+  }
+  return pass_on(pwritev, "pwritev", file, parts, count, offset);
+}
+
+extern "C" int fsync(int file) {
+  step();
+  return pass_on(fsync, "fsync", file);
+}
+
+extern "C" int flock(int file, int operation) noexcept {
+  step();
+  return pass_on(flock, "flock", file, operation);
+}
+
+extern "C" int fremovexattr(int file, const char* name) noexcept {
+  step();
+  return pass_on(fremovexattr, "fremovexattr", file, name);
+}

@@ -1,0 +1,89 @@
+"""The pmembb command's own behaviour."""
+
+import json
+import os
+import pty
+import pwd
+import shutil
+import subprocess
+from pathlib import Path
+
+from jobs import MIB, JobTest, as_root
+
+
+class Command(JobTest):
+    def test_format_makes_a_ready_pool_and_spares_pending_data(self):
+        made = json.loads(self.pmembb("format", "--size", "32 MiB", "--json").stdout)
+        self.assertEqual(os.stat(made["path"]).st_blocks * 512, 32 * MIB)
+        self.job("checkpoint()", drain="keep")
+        self.assert_one_message(self.pmembb("format", "--size", "8M", ok=False), "holds data")
+        self.assertEqual(len(self.pending_files()), 1)
+        self.pmembb("format", "--size", "8M", "--wipe")
+        self.assertEqual(self.pending_files(), [])
+
+    def test_bad_arguments_are_named(self):
+        self.assert_one_message(self.pmembb("format", "--size", "lots", ok=False), "--size", "lots")
+        self.assert_one_message(self.pmembb("drain", "absent", ok=False), "absent")
+        self.assert_one_message(self.run_command("pmembb", "status", "--path", "nowhere", ok=False), "nowhere")
+
+    def test_names_stay_text(self):
+        name = b"a'$(touch x)\n\x1b[2J\xff"
+        self.job(f"""
+            checkpoint()
+            if rank == 0:
+                os.rename(b"file", {name!r})
+        """, drain="keep")
+        self.assertIn("$(touch x)\n\x1b[2J", self.pending_files()[0]["path"])
+        for command in "status", "verify", "drain":
+            shown = self.pmembb(command).stdout
+            self.assertIn(r"a\'$(touch x)\x0a\x1b[2J\xff'", shown)
+            self.assertNotIn("\x1b", shown)
+        self.assert_whole(path=self.folder / os.fsdecode(name))
+
+    def test_drain_shows_progress_only_on_a_terminal(self):
+        self.job("checkpoint(); checkpoint('other')", drain="keep")
+        self.assertEqual(self.pmembb("drain", "other").stderr, "")
+        reading, terminal = pty.openpty()
+        subprocess.run(["pmembb", "drain", "--path", self.pool], stdout=terminal, stderr=terminal, check=True)
+        self.assertRegex(os.read(reading, 1 << 16).decode(), r"\[#+ *\] +\d+%")
+
+    def test_a_running_jobs_file_is_left_to_it(self):
+        self.job(f"""
+            import json, subprocess
+            checkpoint()
+            def pmembb(*words):
+                return subprocess.run(["pmembb", *words, "--path", "{self.pool}"], capture_output=True, text=True,
+                                      env={{"PATH": os.environ["PATH"]}})
+            assert json.loads(pmembb("status", "--json").stdout)["pools"][0]["files"][0]["job_alive"]
+            for refused in pmembb("drain"), pmembb("discard", "file"), pmembb("format", "--wipe"):
+                assert refused.returncode == 1 and "running job" in refused.stderr, refused
+        """, ranks=1, drain="manual")
+        self.assert_whole()
+
+    def test_doctor_gives_each_problem_a_remedy(self):
+        checks = json.loads(self.pmembb("doctor", "--json").stdout)["checks"]
+        self.assertEqual(list(checks), ["open_mpi", "component", "medium", "lifetime", "memlock", "rdma"])
+        self.assertEqual([checks[name]["result"] for name in list(checks)[:3]], ["ok", "ok", "warning"])
+        self.assertEqual(os.listdir(self.pool), [])
+        sick = self.run_command("env", "-u", "OMPI_MCA_mca_base_component_path", "pmembb", "doctor", "--path", "nowhere",
+                                ok=False).stdout
+        self.assertRegex(sick, r"failure +medium.*nowhere.*\n +remedy")
+
+    def test_run_needs_no_settings_and_an_unnamed_pmembb_does_nothing(self):
+        maps = self.program("checkpoint(); print('.pool' in Path('/proc/self/maps').read_text())")
+        self.assertEqual(self.run_command("mpiexec", "-n", 1, *maps).stdout, "False\n")
+        bare = ["env", "-u", "OMPI_MCA_mca_base_component_path"]
+        self.assertEqual(self.run_command("pmembb", "run", "-n", 1, *maps, prefix=bare).stdout, "True\n")
+
+    @as_root
+    def test_root_drains_with_the_owners_rights_only(self):
+        nobody = pwd.getpwnam("nobody")
+        self.job("checkpoint(); checkpoint('roots')", drain="keep")
+        pool = next(Path(self.pool).iterdir())
+        pool = pool.rename(pool.with_name(pool.name.replace("-0-", f"-{nobody.pw_uid}-")))
+        for path in pool, self.pool, self.folder, self.file:
+            shutil.chown(path, nobody.pw_uid)
+        before = (self.folder / "roots").read_bytes()
+        self.assert_one_message(self.pmembb("drain", ok=False), "roots", "Permission denied")
+        self.assert_whole()
+        self.assertTrue((self.folder / "roots").read_bytes() == before)

@@ -1,0 +1,110 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "tests/logstore/scratch.hpp"
+
+namespace pmembb {
+namespace {
+
+TEST(Pattern, AgreesWithItsBytes) {
+  Dice dice(1);
+  const auto roll = [&] {
+    const uint64_t length = 1 + dice.below(4);
+    return Pattern{dice.below(40), length, length + dice.below(6), 1 + dice.below(8)};
+  };
+  const auto bytes_of = [](const Pattern& pattern) {
+    std::set<FileOffset> bytes;
+    for (uint64_t i = 0; i < pattern.bytes(); ++i) bytes.insert(pattern.piece(i / pattern.length).first + i % pattern.length);
+    return bytes;
+  };
+  for (int round = 0; round < 20000; ++round) {
+    const Pattern a = roll();
+    const Pattern b = roll();
+    const auto in_b = bytes_of(b);
+    const auto in_a = bytes_of(a);
+    ASSERT_EQ(a.touches(b), std::ranges::any_of(in_a, [&](FileOffset byte) { return in_b.contains(byte); })) << round;
+    const Extent extent = b.bounds();
+    ASSERT_EQ(a.bytes_within(extent), std::distance(in_a.lower_bound(extent.first), in_a.lower_bound(extent.end))) << round;
+  }
+}
+
+class IndexTest : public testing::Test {
+ protected:
+  Scratch scratch_;
+  Pool pool_{volatile_pool(scratch_.path(), 64 * kMiB)};
+  std::shared_ptr<BufferedFile> file_ = buffered(pool_, scratch_ / "file");
+  FileLog log_ = *file_->begin_writing(DrainMode::kManual);
+};
+
+TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
+  Dice dice(2);
+  std::array writers{Appender(log_), Appender(log_), Appender(log_)};
+  const auto index = index_of(log_);
+  std::string model;
+  for (int step = 0; step < 1500; ++step) {
+    Pattern pattern = dice.pattern(30000);
+    Appender& writer = writers.at(dice.below(3));
+    for (uint64_t repeats = 1 + dice.below(4); repeats > 0; --repeats, pattern.start += pattern.count * pattern.stride) {
+      const std::string data = dice.bytes(pattern.bytes());
+      ASSERT_TRUE(append(writer, pattern, data));
+      paint(model, pattern, data);
+    }
+    if (dice.below(40) == 0) drain_log(*file_, log_, {.range = {0, dice.below(60000)}});
+    if (dice.below(4) != 0) continue;
+    index->refresh(FileIndex::Poll::kThisNode);
+    ASSERT_TRUE(overlaid(contents_of(scratch_ / "file"), *index) == model) << step;
+  }
+  drain_log(*file_, log_);
+  EXPECT_TRUE(contents_of(scratch_ / "file") == model);
+  EXPECT_TRUE(log_.segments().empty());
+}
+
+TEST_F(IndexTest, ARegularPatternCostsNothingForEachWrite) {
+  Appender appender(log_);
+  constexpr uint64_t kWrites = 200'000;
+  for (uint64_t i = 0; i < kWrites; ++i) ASSERT_TRUE(append(appender, {i * 64, 16, 32, 2}, std::string(32, 'x')));
+  log_.seal();
+  const auto index = index_of(log_);
+  EXPECT_EQ(overlaid("", *index).size(), kWrites * 64 - 16);
+  EXPECT_LT(index->memory(), log_.segments().size() * 512);
+}
+
+TEST_F(IndexTest, ARandomWriteCosts48Bytes) {
+  Dice dice(3);
+  Appender appender(log_);
+  constexpr uint64_t kWrites = 100'000;
+  for (uint64_t i = 0; i < kWrites; ++i) ASSERT_TRUE(append(appender, {dice.below(kMiB) * 8, 1 + i % 2}, "xy"));
+  log_.seal();
+  const auto index = index_of(log_);
+  overlaid("", *index);
+  EXPECT_LE(index->memory(), kWrites * 48 + log_.segments().size() * 512);
+}
+
+TEST_F(IndexTest, HiddenRecordsAreLookedAtOnce) {
+  Appender appender(log_);
+  const auto index = index_of(log_);
+  Resolution resolution;
+  for (int i = 0; i < 100; ++i) ASSERT_TRUE(append(appender, {8, 4}, "head"));
+  index->refresh(FileIndex::Poll::kThisNode);
+  index->resolve({0, 100}, resolution);
+  EXPECT_TRUE(resolution.contested);
+  index->resolve({0, 100}, resolution);
+  EXPECT_FALSE(resolution.contested);
+  EXPECT_EQ(resolution.pieces.size(), 1);
+}
+
+TEST_F(IndexTest, NoticesThatWhatItReadHasBeenRetired) {
+  Appender appender(log_);
+  ASSERT_TRUE(append(appender, {0, 3}, "old"));
+  const auto index = index_of(log_);
+  EXPECT_TRUE(index->validate());
+  index->depend_on(0);
+  drain_log(*file_, log_);
+  EXPECT_FALSE(index->validate());
+  index->refresh(FileIndex::Poll::kThisNode);
+  EXPECT_TRUE(index->empty());
+}
+
+}  // namespace
+}  // namespace pmembb
