@@ -35,6 +35,7 @@ add_subdirectory(fcoll)
 add_subdirectory(fbtl)
 add_subdirectory(io)
 add_subdirectory(tools)
+add_subdirectory(packaging)
 add_custom_target(product DEPENDS pmembb mca_coll_pmembb mca_hook_pmembb)
 
 if(BUILD_TESTING)

@@ -13,20 +13,24 @@ endfunction()
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
   base/settings_test.cpp fbtl/layout_test.cpp fcoll/drain_plan_test.cpp logstore/damage_test.cpp
-  logstore/drain_test.cpp logstore/index_test.cpp logstore/pool_test.cpp logstore/power_loss_test.cpp)
-target_link_libraries(unit_test PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
+  logstore/index_test.cpp logstore/pool_test.cpp logstore/power_loss_test.cpp)
+add_executable(drain_test logstore/drain_test.cpp) # The one with threads.
+foreach(program unit_test drain_test)
+  target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
+  target_compile_options(${program} PRIVATE -O1)
+endforeach()
 target_compile_definitions(unit_test PRIVATE PMEMBB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_compile_options(unit_test PRIVATE -O1)
 pmembb_test(unit LABELS unit COMMAND unit_test --gtest_filter=-PowerLoss.*)
-pmembb_test(power_loss LABELS power_loss COMMAND unit_test --gtest_filter=PowerLoss.*)
+pmembb_test(unit.drain LABELS unit COMMAND drain_test)
+pmembb_test(unit.power_loss LABELS unit COMMAND unit_test --gtest_filter=PowerLoss.*)
 
-if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
-  add_executable(pool_fuzzer fuzz/pool_fuzzer.cpp)
-  target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
-endif()
+# Needs clang, and the options of .ci/sanitizers.
+add_executable(pool_fuzzer EXCLUDE_FROM_ALL fuzz/pool_fuzzer.cpp)
+target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
 
 add_subdirectory(io)
 add_subdirectory(model)
 add_subdirectory(clients)
 add_subdirectory(hardware)
 add_subdirectory(jobs)
+add_custom_target(mpi_io_tests DEPENDS product io_test io_log_test io_size_test model_test skewed_clock)

@@ -20,7 +20,7 @@ void run_command(const std::vector<std::string>& mpiexec_arguments) {
       fmt::format("{}:{}", component_directory(), chosen != nullptr ? chosen : "SYSTEM_DEFAULT:USER_DEFAULT");
   unsetenv("OMPI_MCA_mca_base_component_path");
 
-  std::vector<std::string> words{PMEMBB_MPIEXEC, "--mca", "io", "pmembb", PMEMBB_MCA_OPTION, "mca_base_component_path",
+  std::vector<std::string> words{PMEMBB_MPIEXEC, "--mca", "io", "pmembb", "--mca", "mca_base_component_path",
                                  search_path};
   words.insert(words.end(), mpiexec_arguments.begin(), mpiexec_arguments.end());
   std::vector<char*> pointers;
