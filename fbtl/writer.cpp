@@ -59,7 +59,9 @@ uint64_t Writer::write_slowly(const Pattern& pattern, const std::byte* data) {
   const Extent first = pattern.piece(0);
   if (mode_ == DrainMode::kSync && pattern.length >= kBypass) {
     const Logged logged = reader_.logged(first, false);
-    if (logged == Logged::kNothing || logged == Logged::kElsewhere) return write_through(first, data, logged);
+    const bool clear = logged == Logged::kNothing || logged == Logged::kElsewhere;
+    // What the real file refuses goes to the log, and the next sync reports if it still does.
+    if (clear && !failure_of([&] { write_through(first, data, logged); })) return first.size();
   }
   while (pattern.bounds().end <= kEndOfLog && begin_writing()) {
     if (const uint64_t done = appender_->append(pattern, data)) {

@@ -9,12 +9,14 @@ namespace pmembb {
 class Writer {
  public:
   Writer(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader)
-      : job_(job), file_(file), counters_(file_->counters()), reader_(reader) {}
+      : job_(job), mailbox_(job.cluster().mailbox()), file_(file), counters_(file_->counters()), reader_(reader) {}
   ~Writer();
 
   void set_mode(DrainMode mode, uint64_t drain_rate);
 
   void write(const View& view, uint64_t position, const std::byte* data, uint64_t bytes) {
+    // The clock that came ahead of the program's last message may still be waiting, and the stamp must exceed it.
+    if (mailbox_ != nullptr) mailbox_->poll(true);
     view.walk(position, bytes, [&](const Pattern& pattern) {
       write(pattern, data);
       data += pattern.bytes();
@@ -36,6 +38,7 @@ class Writer {
   void keep_up();
 
   Job& job_;
+  Mailbox* const mailbox_;
   const std::shared_ptr<BufferedFile>& file_;
   Counters& counters_;
   Reader& reader_;

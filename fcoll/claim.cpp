@@ -34,6 +34,7 @@ class Claim {
         holders[i].get(job_.pool(), geometry.file(sites_[i].slot), &entries_[i]);
     }
     for (const Holder& holder : holders) holder.wait();
+    file_.real().revalidate();  // A stale size or time would pass for someone else's change.
     status_ = file_.real().status();
 
     bool inherited = false;

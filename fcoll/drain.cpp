@@ -50,6 +50,8 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
 
 // Returns whether this node holds any of the first block.
 bool settle_node(BufferedFile& file, FileLog log) {
+  const DrainLock lock = DrainLock::take(log);  // A background drain that is under way must hear of the close.
+  log.entry().closed_at = nanoseconds();
   log.seal();
   FileOffset end = 0;
   bool in_first_block = false;
@@ -62,10 +64,7 @@ bool settle_node(BufferedFile& file, FileLog log) {
   }
   if (end == 0) return false;
 
-  const auto write = [&](const Extent& range) {
-    const DrainLock lock = DrainLock::take(log);
-    write_node_log(file, log, {.range = range});
-  };
+  const auto write = [&](const Extent& range) { write_node_log(file, log, {.range = range}); };
   if (unwritten) write({0, kFirstBlock});
   if (file.real().status().size < end) {
     // Not by truncating, which would undo another node's doing the same for a later end.

@@ -33,6 +33,7 @@ Job::Job(Communicator world, const Settings& settings, Mailbox::Completed comple
       files_(*pool_, settings.report != ReportFormat::kOff),
       service_(*pool_, cluster_, files_),
       self_(cluster_) {
+  if (cluster_.spans_nodes()) RealFile::expect_other_nodes();
   if (settings_.path.empty()) settings_.path = kDefaultPoolDirectory;
   settings_.size = pool_->geometry().size;
 }

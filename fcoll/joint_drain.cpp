@@ -44,7 +44,9 @@ class Drain {
       sites_.push_back(site);
       job_.service().call(group_, file_, {&site, 1}, Step::kFreeze);
     }
-    if (!sites_.empty()) status_ = file_.real().status();
+    if (sites_.empty()) return;
+    if (!file_.real().writable()) file_.real().revalidate();  // A stale size would pass for a truncation.
+    status_ = file_.real().status();
   }
 
   std::vector<FileLog> local_logs() const {

@@ -63,7 +63,6 @@ class Handle {
   void publish_all();
   // Has Open MPI pass each key that pmembb knows to `callback`, and publishes for the first time.
   void subscribe(opal_key_interest_callback_t* callback);
-  const std::string& status() const { return status_; }
 
  private:
   struct ReleaseType {
@@ -103,6 +102,7 @@ class Handle {
   void count_pending();
   void estimate_pending(std::optional<Error> failure);
   int64_t growth() const;
+  void drop_notes();
   void publish(const std::string& key, const std::string& value);
 
   Job& job_;
@@ -131,6 +131,7 @@ class Handle {
   std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
   std::string status_ = "ok";
   std::map<std::string, std::string> published_;
+  open_mpi::InfoNotes notes_{owner_->super.s_info};
   uint64_t pending_ = 0;
   uint64_t counted_pending_ = 0;
   int64_t counted_growth_ = 0;

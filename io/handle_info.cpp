@@ -58,6 +58,7 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
   }
   note_outcome(failure);
   if (failure) raise_error(owner_->error_handler, owner_, *failure, "MPI_File_set_info");
+  notes_.hide();
   const auto published = published_.find(key);
   return published == published_.end() ? nullptr : published->second.c_str();
 }
@@ -86,7 +87,12 @@ void Handle::note_outcome(const std::optional<Error>& failure) {
   publish_all();
 }
 
+void Handle::drop_notes() {
+  for (const std::string& key : notes_.take()) hints_.warn_if_unknown(key);
+}
+
 void Handle::publish(const std::string& key, const std::string& value) {
+  drop_notes();
   const std::string& published = published_[key] = value.substr(0, MPI_MAX_INFO_VAL - 1);
   opal_info_set(owner_->super.s_info, key.c_str(), published.c_str());
 }
@@ -97,7 +103,7 @@ void Handle::publish_all() {
   values[Hints::kTransport] = job_.cluster().transport_name();
   values[Hints::kPendingBytes] = std::to_string(pending_);
   values[Hints::kStatus] = status_;
-  for (const std::string& key : open_mpi::take_ignored_keys(owner_->super.s_info)) hints_.warn_if_unknown(key);
+  drop_notes();
   for (const auto& [key, value] : values) {
     if (const auto known = published_.find(key); known == published_.end() || known->second != value)
       publish(key, value);

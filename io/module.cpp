@@ -87,15 +87,8 @@ int get_for(MPI_File file, Argument argument, Result* result) {
 
 open_mpi::InfoText on_info(opal_infosubscriber_t* subscriber, open_mpi::InfoText key, open_mpi::InfoText value) {
   const char* in_force = nullptr;
-  open_mpi::end_follow_up(key);
   // There is no handle yet while the keys are being subscribed to.
-  with(reinterpret_cast<MPI_File>(subscriber), [&](Handle& handle) {
-    in_force = handle.set_info(key, value);
-    const bool is_status = std::string_view(key) == Hints::kStatus;
-    if (in_force != nullptr && strcmp(in_force, value) != 0 && !(is_status && handle.status().starts_with(value))) {
-      open_mpi::follow_up(key, Hints::kStatus, handle.status());
-    }
-  });
+  with(reinterpret_cast<MPI_File>(subscriber), [&](Handle& handle) { in_force = handle.set_info(key, value); });
   return const_cast<open_mpi::InfoText>(in_force);
 }
 

@@ -108,51 +108,37 @@ std::vector<std::pair<std::string, std::string>> entries_of(opal_info_t* info) {
   return entries;
 }
 
-std::vector<std::string> take_ignored_keys(opal_info_t* info) {
+void InfoNotes::hide() {
+  if (OMPI_MAJOR_VERSION >= 5 || last_visible_ != nullptr) return;
+  opal_list_item_t* end = opal_list_get_end(&info_->super);
+  last_visible_ = opal_list_get_last(&info_->super);
+  anchor_.opal_list_next = end;
+  end->opal_list_prev = &anchor_;
+}
+
+void InfoNotes::reveal() {
+  if (last_visible_ == nullptr) return;
+  last_visible_->opal_list_next = anchor_.opal_list_next;
+  anchor_.opal_list_next->opal_list_prev = std::exchange(last_visible_, nullptr);
+}
+
+std::vector<std::string> InfoNotes::take() {
+  reveal();
   std::vector<std::string> keys;
-  for_each<opal_info_entry_t>(&info->super, [&](const opal_info_entry_t& entry) {
+  for_each<opal_info_entry_t>(&info_->super, [&](const opal_info_entry_t& entry) {
 #if OMPI_MAJOR_VERSION < 5
-    // 4.1 keeps what the program typed under a prefix, and would report that in place of the value in force.
     const std::string_view key = entry.ie_key;
     if (!key.starts_with(OPAL_INFO_SAVE_PREFIX)) return;
     keys.emplace_back(key.substr(strlen(OPAL_INFO_SAVE_PREFIX)));
-    opal_info_delete(info, entry.ie_key);
+    opal_info_delete(info_, entry.ie_key);
 #else
     if (!entry.ie_internal) return;
     keys.emplace_back(entry.ie_key->string);
-    opal_info_delete(info, keys.back().c_str());
+    opal_info_delete(info_, keys.back().c_str());
 #endif
   });
   return keys;
 }
-
-#if OMPI_MAJOR_VERSION < 5
-namespace {
-opal_info_entry_t follower;
-std::string follower_value;
-}  // namespace
-
-// A callback's key lies inside an entry of the program's info, which Open MPI is walking. An extra entry is linked in
-// after it for the length of one step. Other threads may be reading that info, so with threads the typed value stands
-// until the next collective call.
-void follow_up(InfoText key, const std::string& next_key, const std::string& next_value) {
-  if (opal_using_threads()) return;
-  auto* entry = reinterpret_cast<opal_list_item_t*>(key - offsetof(opal_info_entry_t, ie_key));
-  follower_value = next_value.substr(0, MPI_MAX_INFO_VAL - 1);
-  follower.ie_value = follower_value.data();
-  follower.ie_key[next_key.copy(follower.ie_key, OPAL_MAX_INFO_KEY)] = '\0';
-  follower.super.opal_list_prev = entry;
-  follower.super.opal_list_next = entry->opal_list_next;
-  entry->opal_list_next = &follower.super;
-}
-
-void end_follow_up(InfoText key) {
-  if (key == follower.ie_key) follower.super.opal_list_prev->opal_list_next = follower.super.opal_list_next;
-}
-#else
-void follow_up(InfoText /*key*/, const std::string& /*next_key*/, const std::string& /*next_value*/) {}
-void end_follow_up(InfoText /*key*/) {}
-#endif
 
 int world_rank(MPI_Comm comm, int peer) {
   const opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, peer);

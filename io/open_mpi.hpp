@@ -70,14 +70,27 @@ void start_without_components();
 void load_stock_components();
 
 std::vector<std::pair<std::string, std::string>> entries_of(opal_info_t* info);
-// Removes and returns the keys that Open MPI has noted for itself from MPI_File_set_info, unknown ones included.
-std::vector<std::string> take_ignored_keys(opal_info_t* info);
 
-// For a subscriber's callback that does not take the value as it was typed, which 4.1 would go on to publish all the
-// same. Has the callback for `next_key` called next, with `next_value`, so that it can publish again. That callback
-// must first call `end_follow_up`.
-void follow_up(InfoText key, const std::string& next_key, const std::string& next_value);
-void end_follow_up(InfoText key);
+// What Open MPI notes for itself in a file's info from MPI_File_set_info, unknown keys included. 4.1 would report those
+// notes, as they were typed, in place of the values in force.
+class InfoNotes {
+ public:
+  explicit InfoNotes(opal_info_t* info) : info_(info) {}
+  InfoNotes(const InfoNotes&) = delete;
+  ~InfoNotes() { reveal(); }
+
+  // For the end of a subscriber's callback: entries that are added from now until `take` stay out of sight.
+  void hide();
+  // Removes the notes, and returns their keys.
+  std::vector<std::string> take();
+
+ private:
+  void reveal();
+
+  opal_info_t* info_;
+  opal_list_item_t anchor_{};                 // Stands in as the list's last entry, though no entry leads to it.
+  opal_list_item_t* last_visible_ = nullptr;  // Null unless hiding.
+};
 
 // The rank in MPI_COMM_WORLD of a peer, or -1 for a process of another job.
 int world_rank(MPI_Comm comm, int peer);

@@ -122,6 +122,12 @@ bool BackgroundDrain::serve(Task& task) {
     task.due = started + kRetry;
     return false;
   }
+  // A write cannot be made to depend on the file's size, so one that meets a truncation undoes it. Libraries truncate
+  // right after they close, and get this long to do so.
+  if (const uint64_t settled = log->entry().closed_at + kPause; started < settled && !file.has_handles()) {
+    task.due = settled;
+    return false;
+  }
   if (file.abandoned()) {
     file.discard(*log);
     return true;

@@ -302,6 +302,7 @@ void FileLog::recover(bool commit_prepared) {
   entry.frozen = 0;
   entry.drain_wanted = 0;
   entry.next_write_behind = 0;
+  entry.closed_at = 0;
   entry.recovered_by = pool_->job();
 }
 

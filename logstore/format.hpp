@@ -112,6 +112,7 @@ struct FileEntry {
   Word drain_wanted;                // Asks a background drain to give way.
   Word intake;                      // Bytes of log space handed to writers, ever.
   Word next_write_behind;           // The intake at which write-behind is next worth trying.
+  Word closed_at;                   // On the monotonic clock: when a close last left data in the log.
   Word recovered_by;                // The job that last ran recovery on it.
 };
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include <climits>
 #include <filesystem>
@@ -16,6 +17,11 @@
 
 namespace pmembb {
 namespace {
+
+// How long a FUSE client such as GlusterFS's trusts its caches, even across an open.
+constexpr uint64_t kClientCacheLife = kSecond;
+
+bool other_nodes_write = false;
 
 uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSecond + time.tv_nsec; }
 
@@ -30,19 +36,25 @@ RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), 
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
   const auto type = static_cast<uint32_t>(file_system.f_type);
-  close_to_open_ = type == FUSE_SUPER_MAGIC || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC ||
-                   type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC;
-  extent_based_ = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
+  traits_.fuse = type == FUSE_SUPER_MAGIC;
+  traits_.close_to_open = traits_.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
+                          type == SMB2_SUPER_MAGIC;
+  traits_.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
 
   // Birth times can be as coarse as a timer tick, so add the generation where there is one.
   long generation = 0;
-  if (!close_to_open_) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
+  if (!traits_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
   const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
   id_ = {status.stx_ino, birth + generation, makedev(status.stx_dev_major, status.stx_dev_minor)};
   path_ = this->path();
 }
 
+void RealFile::expect_other_nodes() { other_nodes_write = true; }
+
 std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mode_t mode) {
+  // A client may still know the name of a file that another node has deleted. This call is one that it cannot answer
+  // by itself, and whose failure makes it look the name up again.
+  if (other_nodes_write) listxattr(path.c_str(), nullptr, 0);
   Descriptor file = Descriptor::open(path, flags | O_NOCTTY | O_NONBLOCK, mode);
   if (!file) throw Error::system("cannot open", path);
   return std::make_unique<RealFile>(std::move(file), path);
@@ -56,8 +68,7 @@ std::unique_ptr<RealFile> RealFile::duplicate() const {
   std::unique_ptr<RealFile> copy(new RealFile);
   copy->file_ = file_.duplicate();
   if (!copy->file_) throw Error::system("cannot open", path_);
-  std::tie(copy->path_, copy->id_, copy->close_to_open_, copy->extent_based_) =
-      std::tie(path_, id_, close_to_open_, extent_based_);
+  std::tie(copy->path_, copy->id_, copy->traits_) = std::tie(path_, id_, traits_);
   return copy;
 }
 
@@ -68,6 +79,8 @@ std::string RealFile::path() const {
 }
 
 RealFile::Status RealFile::status() const {
+  // A FUSE client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
+  if (other_nodes_write && traits_.fuse && writable()) std::ignore = fchown(file_.get(), -1, -1);
   struct statx status{};
   if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) !=
       0) {
@@ -120,7 +133,8 @@ void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
 
 void RealFile::expect(const Extent& extent) {
   // One allocation is cheaper than a delayed one for each page. If it fails, the write says why.
-  if (extent_based_ && extent.size() >= kMiB) fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
+  if (traits_.extent_based && extent.size() >= kMiB)
+    fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
 }
 
 void RealFile::truncate(FileOffset size) {
@@ -134,7 +148,7 @@ bool RealFile::allocate(const Extent& extent) {
 }
 
 void RealFile::flush() {
-  if (!close_to_open_) return;
+  if (!traits_.close_to_open) return;
   Descriptor copy = file_.duplicate();
   if (!copy || (close(copy.release()) != 0 && errno != EINTR)) throw Error::system("cannot write", path());
 }
@@ -144,7 +158,15 @@ void RealFile::sync() {
 }
 
 void RealFile::revalidate() const {
-  if (!close_to_open_) return;
+  if (!traits_.close_to_open) return;
+  if (traits_.fuse) {
+    // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
+    const std::filesystem::path name = path();
+    const uint64_t expiry = nanoseconds() + kClientCacheLife;
+    std::error_code unreadable;
+    std::filesystem::directory_iterator item(name.parent_path(), unreadable);
+    while (item != end(item) && item->path() != name && nanoseconds() < expiry) item.increment(unreadable);
+  }
   status();
   posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
 }

@@ -26,6 +26,9 @@ class RealFile {
   RealFile(Descriptor file, std::string path);
   virtual ~RealFile() = default;
 
+  // From now on, spends round trips on getting past what this node has cached of names and sizes.
+  static void expect_other_nodes();
+
   static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0);
   // For writing if that is allowed, else for reading.
   static std::unique_ptr<RealFile> open_to_drain(const std::string& path);
@@ -69,8 +72,11 @@ class RealFile {
   Descriptor file_;
   std::string path_;
   FileId id_;
-  bool close_to_open_ = false;  // Other nodes' writes show only after their close and our open.
-  bool extent_based_ = false;
+  struct {
+    bool fuse = false;
+    bool close_to_open = false;  // Other nodes' writes show only after their close and our open.
+    bool extent_based = false;
+  } traits_;
 };
 
 }  // namespace pmembb

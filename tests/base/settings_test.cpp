@@ -23,7 +23,8 @@ Settings with(std::string_view name, std::string_view text) {
 }
 
 TEST(Settings, SizesAsPeopleTypeThem) {
-  for (const char* text : {"2G", "2g", " 2 GiB ", "2gb", "2048M", "2147483648", "2.0Gi", "\"2G\"", "2G\r\n", "\t2097152 kB"}) {
+  for (const char* text :
+       {"2G", "2g", " 2 GiB ", "2gb", "2048M", "2147483648", "2.0Gi", "\"2G\"", "2G\r\n", "\t2097152 kB"}) {
     EXPECT_EQ(with("size", text).size, 2 * kGiB) << text;
   }
   EXPECT_EQ(with("size", "1.5GiB").size, 3 * kGiB / 2);
@@ -31,7 +32,8 @@ TEST(Settings, SizesAsPeopleTypeThem) {
 }
 
 TEST(Settings, NonsenseSizesNameTheKeyAndWhatItAccepts) {
-  for (const char* text : {"lots", "-1G", "0", "4K", "1,5G", "2GG", "2 G B x", "1e30", "nan", "inf", "1048576.5", "G"}) {
+  for (const char* text :
+       {"lots", "-1G", "0", "4K", "1,5G", "2GG", "2 G B x", "1e30", "nan", "inf", "1048576.5", "G"}) {
     EXPECT_THAT([&] { with("size", text); }, ThrowsMessage<Error>(AllOf(HasSubstr("KEY"), HasSubstr("256M")))) << text;
   }
 }
@@ -53,7 +55,8 @@ TEST(Settings, PathsBecomeAbsolute) {
 }
 
 TEST(Settings, WhatIsShownCanBeTypedAgain) {
-  for (const Setting& setting : setting_table()) EXPECT_EQ(setting.show(with(setting.name, setting.show({}))), setting.show({}));
+  for (const Setting& setting : setting_table())
+    EXPECT_EQ(setting.show(with(setting.name, setting.show({}))), setting.show({}));
 }
 
 // On a failure, paste the expected rows into the page.

@@ -16,7 +16,9 @@ using Assignment = std::map<FileOffset, std::tuple<FileOffset, uint32_t, uint32_
 // Runs the plan on every rank, with one run of data on each node.
 Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const DrainHints& hints = {}) {
   const Extent span{held_by(0).start, held_by(kNodes - 1).bounds().end};
-  const auto plan = [&](uint32_t node, uint32_t rank) { return DrainPlan(span, kPage, hints, {node, kNodes, rank, kRanksPerNode}); };
+  const auto plan = [&](uint32_t node, uint32_t rank) {
+    return DrainPlan(span, kPage, hints, {node, kNodes, rank, kRanksPerNode});
+  };
   std::vector<uint64_t> best(plan(0, 0).domain_count());
   for (uint32_t node = 0; node < kNodes; ++node) {
     const Pattern run = held_by(node);
@@ -61,7 +63,8 @@ TEST(DrainPlan, SharesInterleavedDataEvenly) {
 }
 
 TEST(DrainPlan, AlignsToStripes) {
-  for (const auto& [first, rest] : assign(strided, {.striping_unit = 3 * kMiB})) EXPECT_TRUE(first == 100 || first % (3 * kMiB) == 0);
+  for (const auto& [first, rest] : assign(strided, {.striping_unit = 3 * kMiB}))
+    EXPECT_TRUE(first == 100 || first % (3 * kMiB) == 0);
 }
 
 TEST(DrainPlan, UsesAsManyAggregatorsAsHinted) {
@@ -70,7 +73,9 @@ TEST(DrainPlan, UsesAsManyAggregatorsAsHinted) {
 }
 
 TEST(DrainPlan, WritesWholeStripesOfTheHintedSize) {
-  EXPECT_EQ(DrainPlan({0, kGiB}, kPage, {.striping_unit = kMiB, .cb_buffer_size = 2500 * kKiB}, {0, 1, 0, 1}).block_size(), 2 * kMiB);
+  EXPECT_EQ(
+      DrainPlan({0, kGiB}, kPage, {.striping_unit = kMiB, .cb_buffer_size = 2500 * kKiB}, {0, 1, 0, 1}).block_size(),
+      2 * kMiB);
   EXPECT_LE(DrainPlan({0, kGiB}, kGiB, {}, {0, 1, 0, 1}).block_size(), 16 * kMiB);
 }
 

@@ -1,5 +1,5 @@
-// Feeds the pool reader damaged pools. An input is a list of changes to a small, busy pool, so that the fuzzer spends its
-// time past the header's checksum. A change may also repair the checksum that it has broken, as an attacker would.
+// Feeds the pool reader damaged pools. An input is a list of changes to a small, busy pool, so that the fuzzer spends
+// its time past the header's checksum. A change may also repair the checksum that it has broken, as an attacker would.
 
 #include <fuzzer/FuzzedDataProvider.h>
 #include <sys/stat.h>
@@ -67,7 +67,8 @@ void change(std::vector<std::byte>& image, FuzzedDataProvider& input) {
   if (changed.bytes() <= geometry.segment_size && changed.position + changed.bytes() <= geometry.segment_size) {
     changed.payload_checksum = crc32c(at(geometry.payload(segment) + changed.position), changed.bytes());
   }
-  changed.checksum = changed.expected_checksum(reinterpret_cast<SegmentEntry*>(at(geometry.entry(segment)))->generation);
+  changed.checksum =
+      changed.expected_checksum(reinterpret_cast<SegmentEntry*>(at(geometry.entry(segment)))->generation);
 }
 
 // All that the commands and a job do with a log that they have not written.

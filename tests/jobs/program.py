@@ -71,7 +71,7 @@ def error_of(call, *arguments):
 
 
 def counter(name):
-    """An MPI_T performance variable."""
+    """A function that reads how much an MPI_T performance variable has grown since."""
     mpi = ctypes.CDLL("libmpi.so.40")
     index, unused, value = ctypes.c_int(), ctypes.c_int(), ctypes.c_ulonglong()
     session, handle = ctypes.c_void_p(), ctypes.c_void_p()
@@ -81,9 +81,12 @@ def counter(name):
         mpi.MPI_T_pvar_get_index(f"io_pmembb_{name}".encode(), counter_class, ctypes.byref(index)),
         mpi.MPI_T_pvar_session_create(ctypes.byref(session)),
         mpi.MPI_T_pvar_handle_alloc(session, index, None, ctypes.byref(handle), ctypes.byref(unused)),
-        mpi.MPI_T_pvar_read(session, handle, ctypes.byref(value)),
     ])
-    return value.value
+
+    def growth():
+        assert mpi.MPI_T_pvar_read(session, handle, ctypes.byref(value)) == 0
+        return value.value
+    return growth
 
 
 def die():

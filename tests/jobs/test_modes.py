@@ -39,11 +39,11 @@ class Background(JobTest):
     def test_keeps_to_its_rate_but_a_flush_does_not(self):
         self.job("""
             file = create(drain="background", drain_rate="100 KiB/s")
-            began = time.monotonic()
+            began, bytes_drained = time.monotonic(), counter("bytes_drained")
             write(file)
             file.Sync()
             time.sleep(1)
-            drained = world.allreduce(counter("bytes_drained"))
+            drained = world.allreduce(bytes_drained())
             assert 0 < drained <= world.size * 102400 * (time.monotonic() - began + 1), drained
             file.Set_info(info(flush="wait"))
             assert whole()
@@ -146,12 +146,12 @@ class Keep(JobTest):
             file = create(drain="manual")
             write(file, piece=256)
             file.Sync()
-            piece = bytearray(256)
+            piece, fetched = bytearray(256), counter("bytes_read_remotely")
             for number, offset in enumerate(range((1 - rank) * 256, MIB, 512)):
                 file.Read_at(offset, piece)
                 assert piece == content(offset, 256)
                 if number == 100:
-                    assert counter("bytes_read_remotely") > 110 * 256
+                    assert fetched() > 110 * 256
         """)
 
 

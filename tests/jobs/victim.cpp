@@ -25,7 +25,9 @@ namespace {
 
 constexpr size_t kSlots = 96;
 
-uint64_t word_of(uint64_t index, uint64_t round) { return round == 0 ? 0 : round << 40 | (index * 2654435761 + round) % (1ULL << 40); }
+uint64_t word_of(uint64_t index, uint64_t round) {
+  return round == 0 ? 0 : round << 40 | (index * 2654435761 + round) % (1ULL << 40);
+}
 
 // The index of each slot's first word, and the end. A few slots are large enough to bypass the log.
 std::vector<uint64_t> slot_starts(uint64_t seed) {
@@ -38,7 +40,8 @@ std::vector<uint64_t> slot_starts(uint64_t seed) {
 std::span<volatile uint64_t> map_acks(const std::string& path) {
   const int file = open((path + ".acks").c_str(), O_RDWR | O_CREAT, 0600);
   if (ftruncate(file, kSlots * sizeof(uint64_t)) != 0) std::abort();
-  return {static_cast<uint64_t*>(mmap(nullptr, kSlots * sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)), kSlots};
+  return {static_cast<uint64_t*>(mmap(nullptr, kSlots * sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)),
+          kSlots};
 }
 
 void die_in(long microseconds) {
@@ -60,7 +63,8 @@ void die_in(long microseconds) {
   std::mt19937_64 random(seed);
   MPI_File file = MPI_FILE_NULL;
   for (uint64_t round = 1;; ++round) {
-    if (file == MPI_FILE_NULL) MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    if (file == MPI_FILE_NULL)
+      MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     if (round == 1) die_in(microseconds);
     for (size_t slot = (rank + round) % ranks; slot < kSlots; slot += ranks) {
       std::vector<uint64_t> words;

@@ -39,9 +39,12 @@ TEST_F(DrainTest, WriteBehindWaitsForTheNeighboursOfSmallPieces) {
 TEST_F(DrainTest, AFailureKeepsTheLog) {
   struct FullDisk : RealFile {
     using RealFile::RealFile;
-    void write(FileOffset /*offset*/, std::span<iovec> /*parts*/) override { throw Error::system("cannot write", "f", ENOSPC); }
+    void write(FileOffset /*offset*/, std::span<iovec> /*parts*/) override {
+      throw Error::system("cannot write", "f", ENOSPC);
+    }
   };
-  BufferedFile full(pool_, std::make_unique<FullDisk>(Descriptor::open(path_, O_RDWR), path_), std::make_shared<Counters>());
+  BufferedFile full(pool_, std::make_unique<FullDisk>(Descriptor::open(path_, O_RDWR), path_),
+                    std::make_shared<Counters>());
   ASSERT_TRUE(append(appender_, {0, 4}, "data"));
   EXPECT_THROW(drain_log(full, log_), Error);
   drain_log(*file_, log_);
@@ -59,7 +62,8 @@ TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
 
 TEST_F(DrainTest, MarksOverflowIntoAFolderBesideTheFile) {
   constexpr uint32_t kNodes = 1500;  // More than any file system has room for in attributes.
-  for (uint32_t node = 1; node <= kNodes; ++node) ASSERT_TRUE(Marks::add(file_->real(), {node, 0, 1}, std::string(100, 'p')));
+  for (uint32_t node = 1; node <= kNodes; ++node)
+    ASSERT_TRUE(Marks::add(file_->real(), {node, 0, 1}, std::string(100, 'p')));
   EXPECT_EQ(Marks(file_->real()).holders().size(), kNodes + 1);
   EXPECT_THAT(Marks(file_->real()).location({kNodes, 0, 1}), testing::EndsWith("ppp"));
 }

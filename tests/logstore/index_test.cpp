@@ -15,7 +15,8 @@ TEST(Pattern, AgreesWithItsBytes) {
   };
   const auto bytes_of = [](const Pattern& pattern) {
     std::set<FileOffset> bytes;
-    for (uint64_t i = 0; i < pattern.bytes(); ++i) bytes.insert(pattern.piece(i / pattern.length).first + i % pattern.length);
+    for (uint64_t i = 0; i < pattern.bytes(); ++i)
+      bytes.insert(pattern.piece(i / pattern.length).first + i % pattern.length);
     return bytes;
   };
   for (int round = 0; round < 20000; ++round) {
@@ -25,7 +26,8 @@ TEST(Pattern, AgreesWithItsBytes) {
     const auto in_a = bytes_of(a);
     ASSERT_EQ(a.touches(b), std::ranges::any_of(in_a, [&](FileOffset byte) { return in_b.contains(byte); })) << round;
     const Extent extent = b.bounds();
-    ASSERT_EQ(a.bytes_within(extent), std::distance(in_a.lower_bound(extent.first), in_a.lower_bound(extent.end))) << round;
+    ASSERT_EQ(a.bytes_within(extent), std::distance(in_a.lower_bound(extent.first), in_a.lower_bound(extent.end)))
+        << round;
   }
 }
 
@@ -45,7 +47,8 @@ TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
   for (int step = 0; step < 1500; ++step) {
     Pattern pattern = dice.pattern(30000);
     Appender& writer = writers.at(dice.below(3));
-    for (uint64_t repeats = 1 + dice.below(4); repeats > 0; --repeats, pattern.start += pattern.count * pattern.stride) {
+    for (uint64_t repeats = 1 + dice.below(4); repeats > 0;
+         --repeats, pattern.start += pattern.count * pattern.stride) {
       const std::string data = dice.bytes(pattern.bytes());
       ASSERT_TRUE(append(writer, pattern, data));
       paint(model, pattern, data);

@@ -21,7 +21,10 @@ using Image = std::vector<std::array<std::byte, kCacheLine>>;
 class SimulatedMedium : public Medium {
  public:
   SimulatedMedium(Image& live, Fault fault, std::function<void(SimulatedMedium&)> at_persist_point)
-      : Medium(std::as_writable_bytes(std::span(live)), MediumKind::kFsdax), live_(live), durable_(live), fault_(fault),
+      : Medium(std::as_writable_bytes(std::span(live)), MediumKind::kFsdax),
+        live_(live),
+        durable_(live),
+        fault_(fault),
         at_persist_point_(std::move(at_persist_point)) {}
 
   void stream(std::byte* target, const std::byte* source, size_t size) override {
@@ -33,7 +36,7 @@ class SimulatedMedium : public Medium {
     const LogOffset offset{static_cast<uint64_t>(static_cast<const std::byte*>(start) - bytes().data())};
     const bool in_upper_half = static_cast<uint64_t>(offset) % kGeometry.segment_size >= kGeometry.segment_size / 2;
     const bool is_records = in_upper_half && size % sizeof(Record) == 0;
-    const Fault part = offset >= kGeometry.segments ? (is_records ? Fault::kRecordFlush : Fault::kPayloadFlush)
+    const Fault part = offset >= kGeometry.segments  ? (is_records ? Fault::kRecordFlush : Fault::kPayloadFlush)
                        : offset >= kGeometry.entries ? Fault::kSegmentFlush
                                                      : Fault::kFileFlush;
     if (part != fault_ || offset < kGeometry.files) write_back(start, size);
@@ -70,7 +73,8 @@ class SimulatedMedium : public Medium {
  private:
   void write_back(const void* start, size_t size) {
     const size_t first = static_cast<const std::byte*>(start) - bytes().data();
-    for (size_t line = first / kCacheLine; line < divide_up(first + size, kCacheLine); ++line) in_flight_[line] = live_[line];
+    for (size_t line = first / kCacheLine; line < divide_up(first + size, kCacheLine); ++line)
+      in_flight_[line] = live_[line];
   }
 
   Image& live_;
@@ -147,10 +151,14 @@ class Workload {
   uint64_t crashes() const { return crashes_; }
 
  private:
-  PoolOptions options(const char* name, Image& image, Fault fault, uint64_t boot, std::function<void(SimulatedMedium&)> hook) {
-    return {.path = scratch_ / name, .job = boot, .map = [&image, fault, hook](const Descriptor&, const std::string&) {
-              return std::make_unique<SimulatedMedium>(image, fault, hook);
-            }, .boot = boot};
+  PoolOptions options(const char* name, Image& image, Fault fault, uint64_t boot,
+                      std::function<void(SimulatedMedium&)> hook) {
+    return {.path = scratch_ / name,
+            .job = boot,
+            .map = [&image, fault, hook](
+                       const Descriptor&,
+                       const std::string&) { return std::make_unique<SimulatedMedium>(image, fault, hook); },
+            .boot = boot};
   }
 
   void crash_everywhere(const SimulatedMedium& medium) {
@@ -163,7 +171,8 @@ class Workload {
         recovering.crash(crashed_again_, recovering.unsafe_lines(), dice_, 4);
         recover(options("crashed again", crashed_again_, Fault::kNone, 3, nullptr), real);
       };
-      recover(options("crashed", crashed_, Fault::kNone, 2, dice_.below(16) == 0 ? std::function(again) : nullptr), real);
+      recover(options("crashed", crashed_, Fault::kNone, 2, dice_.below(16) == 0 ? std::function(again) : nullptr),
+              real);
     }
   }
 

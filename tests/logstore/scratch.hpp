@@ -38,7 +38,8 @@ class Scratch {
 // A pool in a folder of any file system, mapped as if on tmpfs, which spares the tests its msync.
 inline PoolOptions volatile_pool(const std::string& path, uint64_t size = kSmallestPool) {
   struct Volatile : Medium {
-    explicit Volatile(std::unique_ptr<Medium> real) : Medium(real->bytes(), MediumKind::kTmpfs), real(std::move(real)) {}
+    explicit Volatile(std::unique_ptr<Medium> real)
+        : Medium(real->bytes(), MediumKind::kTmpfs), real(std::move(real)) {}
     void stream(std::byte* target, const std::byte* source, size_t size) override { std::copy_n(source, size, target); }
     void flush(const void* /*start*/, size_t /*size*/) override {}
     void fence() override {}
@@ -52,7 +53,8 @@ inline PoolOptions volatile_pool(const std::string& path, uint64_t size = kSmall
 }
 
 inline std::shared_ptr<BufferedFile> buffered(Pool& pool, const std::string& path) {
-  return std::make_shared<BufferedFile>(pool, RealFile::open(path, O_RDWR | O_CREAT, 0600), std::make_shared<Counters>());
+  return std::make_shared<BufferedFile>(pool, RealFile::open(path, O_RDWR | O_CREAT, 0600),
+                                        std::make_shared<Counters>());
 }
 
 // Appends all of a pattern. False if the pool fills up first.

@@ -49,6 +49,9 @@ std::string Path(const std::string& suffix) {
 }
 
 Bytes ReadRealFile(const std::string& path) {
+  // GlusterFS serves a file from this node's cache for a second, even across an open, unless its folder is listed.
+  const std::filesystem::directory_iterator listing(std::filesystem::absolute(path).parent_path());
+  std::ignore = std::distance(listing, {});
   const std::ifstream file(path, std::ios::binary);
   EXPECT_TRUE(file.is_open()) << path << ": " << std::strerror(errno);
   std::ostringstream content;
