@@ -1,5 +1,6 @@
 #include "bench/checkpoints.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -54,6 +55,16 @@ void EvictCaches() {
   for (size_t at = 0; at < ballast.size(); at += 64) static_cast<void>(bytes[at]);
 }
 
+// A virtual machine hands free memory back to its host, and the next use of such a page costs ten times the usual. This
+// uses and frees the pages that the page cache will get next.
+void WarmFreeMemory(int64_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  madvise(memory, bytes, MADV_POPULATE_WRITE);
+  MPI_Barrier(MPI_COMM_WORLD);  // so that no two ranks warm the same pages
+  munmap(memory, bytes);
+}
+
 struct Repetition {
   double write_seconds = 0;
   double read_seconds = 0;
@@ -103,6 +114,7 @@ class Series {
   double Write(const Layout& layout, uint64_t seed) {
     Compute(options_.compute_seconds);
     Fill(layout, seed, data_);
+    WarmFreeMemory(3 * layout.bytes);
     EvictCaches();
     return TimeTogether([&] { interface_.Write(layout, data_); });
   }

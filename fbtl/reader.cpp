@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "logstore/prefetch.hpp"
+
 namespace pmembb {
 namespace {
 
@@ -92,6 +94,12 @@ uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, ui
 }
 
 uint64_t Reader::read(const Extent& extent, std::byte* target) {
+  if (index_.snapshots().empty()) return real_.read(extent.first, target, extent.size());
+  if (const std::byte* bytes = index_.follow(extent)) {
+    prefetch<false>(bytes + std::max(extent.size(), kKiB), std::min(extent.size(), kPage));
+    std::memcpy(target, bytes, extent.size());
+    if (index_.validate_followed()) return extent.size();
+  }
   FileOffset offset = extent.first;
   while (offset < extent.end) {
     index_.resolve({offset, index_.empty() ? extent.end : std::min(extent.end, offset + kLargestFetch)}, resolution_);
@@ -100,6 +108,7 @@ uint64_t Reader::read(const Extent& extent, std::byte* target) {
       catch_up();
       continue;
     }
+    if (resolution_.pieces.size() == 1) index_.note_read(resolution_.pieces.front());
     offset += got;
     if (offset < resolution_.end) break;
   }

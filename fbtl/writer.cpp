@@ -2,15 +2,12 @@
 
 #include "fcoll/direct_change.hpp"
 #include "fcoll/drain.hpp"
-#include "logstore/node_drain.hpp"
 
 namespace pmembb {
 namespace {
 
 using Logged = Reader::Logged;
 
-// When the data has to be in the real file by the next sync anyway, a write of this size gains nothing from the log.
-constexpr uint64_t kBypass = 256 * kKiB;
 // Each part of a long write to the real file is announced anew.
 constexpr uint64_t kLongestDirectWrite = 256 * kMiB;
 
@@ -26,38 +23,39 @@ void Writer::set_mode(DrainMode mode, uint64_t drain_rate) {
   if (writing_ && appender_->log().exists()) appender_->log().entry().mode = static_cast<uint64_t>(mode);
 }
 
+void Writer::end() {
+  if (appender_) appender_->seal();
+  rest();
+}
+
 void Writer::rest() {
   if (std::exchange(writing_, false)) appender_->log().add_writers(-1);
 }
 
-void Writer::write(Pattern pattern, const std::byte* data) {
-  const bool usual = (mode_ != DrainMode::kSync || pattern.length < kBypass) && pattern.bounds().end <= kEndOfLog;
-  while (pattern.count != 0) {
-    uint64_t done = usual && writing_ ? appender_->append(pattern, data) : 0;
-    if (done != 0) {
-      counters_.add(kBytesLogged, done);
-      if (done == pattern.bytes()) return;
-    } else {
-      done = write_slowly(pattern, data);
-    }
-    if (done < pattern.length && pattern.count == 1) {
-      pattern = {pattern.start + done, pattern.length - done};
-      data += done;
-      continue;
-    }
-    if (done < pattern.length) {
+void Writer::write_rest(Pattern pattern, const std::byte* data, uint64_t done) {
+  while (true) {
+    if (done != 0 && done < pattern.length && pattern.count > 1) {
       write({pattern.start + done, pattern.length - done}, data + done);
       done = pattern.length;
     }
+    if (done == pattern.bytes()) return;
     data += done;
-    pattern.start += done / pattern.length * pattern.stride;
-    pattern.count -= done / pattern.length;
+    if (done < pattern.length) {
+      pattern.start += done;
+      pattern.length -= done;
+    } else {
+      pattern.start += done / pattern.length * pattern.stride;
+      pattern.count -= done / pattern.length;
+    }
+    done = append(pattern, data);
+    if (done == 0) done = write_slowly(pattern, data);
   }
 }
 
 uint64_t Writer::write_slowly(const Pattern& pattern, const std::byte* data) {
   const Extent first = pattern.piece(0);
-  if (mode_ == DrainMode::kSync && pattern.length >= kBypass) {
+  const bool among_first = mode_ == DrainMode::kSync && !appender_ && pattern.count == 1 && direct_writes_left_-- > 0;
+  if (among_first || may_bypass(pattern)) {
     const Logged logged = reader_.logged(first, false);
     const bool clear = logged == Logged::kNothing || logged == Logged::kElsewhere;
     // What the real file refuses goes to the log, and the next sync reports if it still does.
@@ -85,8 +83,10 @@ uint64_t Writer::write_slowly(const Pattern& pattern, const std::byte* data) {
 uint64_t Writer::write_through(const Extent& extent, const std::byte* data, Logged logged) {
   change_directly(job_, *file_, logged != Logged::kNothing, [&](BufferedFile::Touch& touch) {
     for (uint64_t done = 0; done < extent.size(); done += kLongestDirectWrite) {
+      const Extent part = extent & Extent{extent.first + done, extent.first + done + kLongestDirectWrite};
       touch.renew();
-      file_->real().write(extent.first + done, data + done, std::min(kLongestDirectWrite, extent.size() - done));
+      file_->real().expect(part);
+      file_->real().write(part.first, data + done, part.size());
     }
   });
   counters_.add(kBytesWrittenThrough, extent.size());
@@ -127,11 +127,6 @@ bool Writer::get_room(const Pattern& pattern) {
 
 void Writer::keep_up() {
   if (mode_ != DrainMode::kSync && mode_ != DrainMode::kBackground) return;
-  // Fresh pages cost more than a drain to the page cache, and this one is due by the next sync anyway.
-  if (mode_ == DrainMode::kSync && write_behind_overdue(appender_->log()) >= 0 && appender_->next_is_cold() &&
-      !file_->failure()) {
-    write_behind(*file_, appender_->log());
-  }
   job_.background().start(file_, BackgroundDrain::Goal::kKeepUp, drain_rate_);
 }
 

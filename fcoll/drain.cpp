@@ -172,18 +172,6 @@ void release_written(Job& job) {
   }
 }
 
-void write_behind(BufferedFile& file, FileLog log) {
-  const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
-  const DrainLock lock = DrainLock::take(log, false);
-  if (!log.live() || write_behind_overdue(log) < 0) return;
-  const auto failure = failure_of([&] {
-    write_node_log(file, log, {.dense_only = true});
-    retire_if_sole_holder(file, log);
-  });
-  if (failure) file.set_failure(failure);  // The write itself succeeds, in the log. The next sync reports.
-  postpone_write_behind(log);
-}
-
 bool make_room(Job& job) {
   std::vector<std::pair<uint64_t, FileLog>> by_age;
   for (const FileLog& log : FileLog::all(job.pool())) {

@@ -29,9 +29,6 @@ void drain_in_background(Job& job, const Group& group, const std::shared_ptr<Buf
 // when all the job's ranks are inside MPI.
 void release_written(Job& job);
 
-// Writes and frees the dense part of this node's log, if no other node holds any of the file.
-void write_behind(BufferedFile& file, FileLog log);
-
 // Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
 bool make_room(Job& job);
 

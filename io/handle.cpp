@@ -15,7 +15,7 @@ Handle::Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> 
       file_(job, *real_),
       cell_(job, group_),
       reader_(job, group_, *file_, *real_),
-      writer_(job, file_.shared(), reader_),
+      writer_(job, file_.shared(), reader_, group_.alone(), opal_using_threads()),
       hints_(hints),
       agreed_hints_(std::move(hints)) {
   adopt(agreed_hints_);
@@ -171,7 +171,7 @@ void Handle::note_mode() {
 
 void Handle::close() {
   // Hints that differ between ranks have been put back by now, and must not keep the data from its file.
-  if (auto failure = failure_of([&] { stop_writing(std::nullopt); })) failure->tell();
+  if (auto failure = failure_of([&] { enter(failure_of([&] { writer_.end(); })); })) failure->tell();
   note_mode();
   file_.let_go();
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE)) {
@@ -190,7 +190,7 @@ void Handle::close() {
 }
 
 void Handle::abandon() {
-  writer_.rest();
+  writer_.end();
   note_mode();
   file_.let_go();
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE) && group_.is_root()) remove_file(job_, real_->path());

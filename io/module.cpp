@@ -53,16 +53,17 @@ void nonblocking(Handle& handle, const Handle::Access& access, MPI_Request* requ
 }
 
 // The remaining parameters are deduced from the module's slot.
-template <Handle::Direction kDirection, auto kComplete, typename Buffer, typename... Last>
+template <Handle::Direction kDirection, auto kComplete, Handle::Pointer kPointer = kExplicit, typename Buffer,
+          typename... Last>
 int at(MPI_File file, MPI_Offset offset, Buffer buffer, int count, MPI_Datatype type, Last... last) {
-  const Transfer::Memory memory{const_cast<void*>(buffer), static_cast<uint64_t>(count), type};
-  return with(file, [&](Handle& handle) { kComplete(handle, {kDirection, kExplicit, offset, memory}, last...); });
+  const Handle::Access access{
+      kDirection, kPointer, offset, {const_cast<void*>(buffer), static_cast<uint64_t>(count), type}};
+  return with(file, [&](Handle& handle) { kComplete(handle, access, last...); });
 }
 
 template <Handle::Pointer kPointer, Handle::Direction kDirection, auto kComplete, typename Buffer, typename... Last>
 int by(MPI_File file, Buffer buffer, int count, MPI_Datatype type, Last... last) {
-  const Transfer::Memory memory{const_cast<void*>(buffer), static_cast<uint64_t>(count), type};
-  return with(file, [&](Handle& handle) { kComplete(handle, {kDirection, kPointer, 0, memory}, last...); });
+  return at<kDirection, kComplete, kPointer>(file, 0, buffer, count, type, last...);
 }
 
 template <typename Buffer>

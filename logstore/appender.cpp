@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "logstore/prefetch.hpp"
+
 namespace pmembb {
 
 Appender::Appender(const FileLog& log) : log_(log), pool_(log.pool()), segment_size_(pool_.geometry().segment_size) {}
@@ -21,13 +23,10 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data) {
   if (aligned_head + whole_record(pattern) > limit) return 0;
 
   const uint64_t room = std::min(limit - aligned_head, Record::kLargestPayload);
-  Record record{.start = pattern.start, .length = static_cast<uint32_t>(std::min(pattern.length, room)), .count = 1};
-  if (pattern.count > 1 && pattern.length <= room && pattern.stride <= UINT32_MAX) {
-    record.stride = pattern.stride;
-    record.count = std::min(pattern.count, room / pattern.length);
-  }
-  const uint64_t bytes = record.bytes();
-  record.position = bytes < Record::kStreamedPayload ? head_ : aligned_head;
+  const bool several = pattern.count > 1 && pattern.length <= room && pattern.stride <= UINT32_MAX;
+  const uint64_t length = std::min(pattern.length, room);
+  const uint64_t count = several ? std::min(pattern.count, room / length) : 1;
+  const uint64_t bytes = length * count;
 
   // The busy bit keeps a drain from sealing and reusing the segment under this copy. The stamp is taken inside it, so
   // a seal that comes first also comes before the stamp.
@@ -35,29 +34,42 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data) {
     tail_ = 0;
     return 0;
   }
-  record.stamp = pool_.clock().stamp();
-  record.payload_checksum = copy(payload_ + record.position, data, bytes);
+  const Stamp stamp = pool_.clock().stamp();
+  tail_ -= sizeof(Record);
+  prefetch<true>(payload_ + tail_ - 4 * kCacheLine, 1);
+  auto& record = *reinterpret_cast<Record*>(payload_ + tail_);
+  record.start = pattern.start;
+  record.stamp = stamp;
+  record.stride = several ? pattern.stride : 0;
+  record.length = length;
+  record.count = count;
+  record.position = bytes < Record::kStreamedPayload ? head_ : aligned_head;
+  summary_.add(record, state_.records());
+  std::byte* target = payload_ + record.position;
+  if (bytes < Record::kStreamedPayload) {
+    prefetch<false>(data + kKiB, bytes);
+    prefetch<true>(target + kKiB, bytes);
+    std::memcpy(target, data, bytes);
+    record.payload_checksum = crc32c(data, bytes);
+  } else {
+    record.payload_checksum = stream(target, data, bytes);
+  }
   record.checksum = record.expected_checksum(generation_);
   head_ = record.position + bytes;
-  tail_ -= sizeof(Record);
-  std::memcpy(payload_ + tail_, &record, sizeof record);
   state_.bits += SegmentState::kOneRecord;
   *state_word_ = state_.bits;  // Publishes the record and its payload.
   return bytes;
 }
 
-uint32_t Appender::copy(std::byte* target, const std::byte* source, uint64_t size) {
-  if (size < Record::kStreamedPayload) {
-    std::memcpy(target, source, size);
-    return crc32c(source, size);
-  }
+uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t size) {
   // A slice at a time, so that the checksum reads from the first-level cache while the stores are still draining.
-  constexpr uint64_t kSlice = 4 * kKiB;
+  constexpr uint64_t kSlice = 2 * kKiB;
   Medium& medium = pool_.medium();
   uint32_t checksum = ~0U;
   for (uint64_t done = 0; done < size; done += kSlice) {
     const uint64_t slice = std::min(kSlice, size - done);
     const uint64_t lines = round_down(slice, kCacheLine);
+    prefetch<false>(source + done + kPage, slice);
     medium.stream(target + done, source + done, lines);
     if (lines < slice) std::memcpy(target + done + lines, source + done + lines, slice - lines);
     checksum = crc32c(source + done, slice, checksum);
@@ -81,10 +93,17 @@ bool Appender::extend(uint64_t bytes) {
   return true;
 }
 
+void Appender::seal() {
+  if (segment_) log_.seal_own(*segment_, state_, summary_);
+  segment_.reset();
+  summary_ = {};
+  head_ = head_limit_ = tail_ = 0;
+}
+
 bool Appender::grow(const Pattern& pattern) {
   if (extend(whole_record(pattern))) return true;
-  segment_ = log_.next_segment(segment_, state_);
-  head_ = head_limit_ = tail_ = 0;
+  seal();
+  segment_ = log_.next_segment();
   if (!segment_) return false;
   state_word_ = &segment_->entry().state;
   generation_ = segment_->generation();
@@ -92,14 +111,6 @@ bool Appender::grow(const Pattern& pattern) {
   payload_ = segment_->payload();
   tail_ = segment_size_;
   return extend(whole_record(pattern));
-}
-
-bool Appender::next_is_cold() const {
-  const Geometry& geometry = pool_.geometry();
-  if (tail_ != 0 && head_limit_ < segment_size_)
-    return !pool_.backed(geometry.payload(segment_->index()) + head_limit_);
-  const auto next = pool_.free_segment();
-  return next && !pool_.backed(geometry.payload(*next));
 }
 
 }  // namespace pmembb

@@ -21,13 +21,14 @@ class Appender {
   // Gets room for the front of `pattern`. False if the pool is full, or if the log is frozen or has gone.
   bool grow(const Pattern& pattern);
 
-  // Whether the next `grow` would have to allocate memory or disk blocks.
-  bool next_is_cold() const;
+  // Ends the open segment, which spares whoever drains it a pass over its records.
+  void seal();
 
  private:
   bool extend(uint64_t bytes);
   uint64_t whole_record(const Pattern& pattern) const;
-  uint32_t copy(std::byte* target, const std::byte* source, uint64_t size);
+  // Copies past the cache, and returns the checksum.
+  uint32_t stream(std::byte* target, const std::byte* source, uint64_t size);
 
   FileLog log_;
   Pool& pool_;
@@ -35,6 +36,7 @@ class Appender {
   std::optional<Segment> segment_;
   Word* state_word_ = nullptr;
   SegmentState state_{};
+  Summary summary_;
   uint64_t generation_ = 0;
   std::byte* payload_ = nullptr;
   // Positions in the segment. Payloads end at `head_` and records begin at `tail_`. Storing is safe below `head_limit_`

@@ -51,6 +51,10 @@ class Counters {
   };
 
   void add(Counter counter, uint64_t amount) { values_[counter].fetch_add(amount, std::memory_order_relaxed); }
+  // Cheaper, for a counter that no other thread adds to.
+  void add_alone(Counter counter, uint64_t amount) {
+    values_[counter].store((*this)[counter] + amount, std::memory_order_relaxed);
+  }
   uint64_t operator[](size_t counter) const { return values_[counter].load(std::memory_order_relaxed); }
 
  private:

@@ -28,18 +28,13 @@ void FileIndex::clear() {
   open_segments_.clear();
   dependencies_.clear();
   runs_.clear();
+  lane_ = {};
   bounds_ = {kEndOfLog, 0};
   stale_ = false;
   ++edition_;
 }
 
-bool FileIndex::refresh(Poll which) {
-  const auto quiet = [&](const LogSnapshot& snapshot) {
-    if (snapshot.holder().remote == nullptr) return snapshot.unchanged();
-    return which == Poll::kThisNode || !snapshot.has_writers();
-  };
-  if (which != Poll::kAll && !stale_ && std::ranges::all_of(snapshots_, quiet)) return false;
-
+bool FileIndex::update(Poll which) {
   bool retired_remotely = false;
   Change change = poll(stale_ ? Poll::kAll : which, retired_remotely);
   if (change == Change::kRecordsRetired || stale_) {
@@ -50,6 +45,7 @@ bool FileIndex::refresh(Poll which) {
     clear();
     change = Change::kRecordsRetired;
   }
+  if (change != Change::kNone) lane_ = {};
   for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
     const LogSnapshot& snapshot = snapshots_[number];
     if (change == Change::kRecordsAdded) {
@@ -151,6 +147,14 @@ void FileIndex::insert(const Run& run) {
   runs_.insert(run);
 }
 
+// Any two records in rising order make a run. Random writes would leave runs with wide bounds, which every search
+// meets.
+void FileIndex::insert_grown(const Run& run) {
+  constexpr uint32_t kFewestRecords = 4;
+  if (run.count == 0 || run.records() >= kFewestRecords || run.stride == run.length) return insert(run);
+  for (uint32_t index = 0; index < run.records(); ++index) insert(run.record_alone(index));
+}
+
 // The records from `first` on, last first, as they lie in the segment.
 std::span<const Record> FileIndex::read_records(uint32_t number, uint32_t first) {
   const IndexedSegment& segment = segments_[number];
@@ -186,11 +190,11 @@ void FileIndex::index_records(uint32_t number) {
       continue;
     segment.payload_end = std::max<uint32_t>(segment.payload_end, record.position + record.bytes());
     if (segment.growing.extend(record, index)) continue;
-    insert(segment.growing);
+    insert_grown(segment.growing);
     segment.growing = Run::of(record, index, number);
   }
   if (segment.sealed) {
-    insert(std::exchange(segment.growing, {}));
+    insert_grown(std::exchange(segment.growing, {}));
   } else if (segment.growing.count != 0) {
     bounds_ = {std::min(bounds_.first, segment.growing.start), std::max(bounds_.end, segment.growing.end())};
   }

@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <deque>
 #include <span>
 #include <vector>
 
@@ -26,6 +25,32 @@ struct Resolution {
   std::vector<Piece> pieces;  // Sorted and disjoint.
   FileOffset end = 0;         // How far they account for. Short of the extent that was asked for if there are many.
   bool contested = false;     // Some of them hide older bytes.
+};
+
+// Part of a run on this node that no other record overlaps, so that its bytes can be read without resolving.
+class Lane {
+ public:
+  Lane() = default;
+  Lane(const Run& run, const Extent& extent, const std::byte* payload)
+      : run_(run), extent_(extent), payload_(payload) {}
+
+  uint32_t segment() const { return run_.segment; }
+
+  // Null unless all of `wanted` lies in one stretch of the lane.
+  const std::byte* find(const Extent& wanted) {
+    if (wanted.first < extent_.first || wanted.end > extent_.end) return nullptr;
+    const uint64_t distance = wanted.first - run_.start;
+    if (run_.contiguous()) return payload_ + run_.position + distance;
+    if (distance != next_ * run_.stride) next_ = distance / run_.stride;
+    const uint64_t within = distance - next_ * run_.stride;
+    return within + wanted.size() > run_.length ? nullptr : payload_ + run_.position_of(next_++) + within;
+  }
+
+ private:
+  Run run_;
+  Extent extent_{0, 0};
+  const std::byte* payload_ = nullptr;
+  uint64_t next_ = 0;  // The piece after the last one found.
 };
 
 // What a file's logs hold, on any number of nodes, as of the last refresh. It starts from one summary a segment, and
@@ -60,13 +85,20 @@ class FileIndex {
 
   enum class Poll { kThisNode, kWriters, kAll };
   // Returns whether records have been retired on another node.
-  bool refresh(Poll poll);
+  bool refresh(Poll poll) { return (poll == Poll::kAll || !current(poll)) && update(poll); }
   bool validate();
 
   // Hides what a truncation to `size` has removed from files that were closed before it.
   void clip_settled(FileOffset size) { settled_end_ = size; }
 
   void resolve(const Extent& extent, Resolution& resolution);
+
+  // Where the latest bytes of `extent` are, if they follow earlier reads along a run on this node. They count only if
+  // `validate_followed` succeeds afterwards.
+  const std::byte* follow(const Extent& extent) { return lane_.find(extent); }
+  bool validate_followed() const { return snapshots_[segments_[lane_.segment()].snapshot].nothing_retired(); }
+  // Tells the index of a read that this one piece served, from which it learns what to follow.
+  void note_read(const Piece& piece);
 
   bool empty() const { return bounds_.empty(); }
   const Extent& bounds() const { return bounds_; }
@@ -75,7 +107,7 @@ class FileIndex {
   // Whether any byte of a holder's log is in another's too.
   bool overlaps_others(const Holder& holder);
 
-  const std::deque<LogSnapshot>& snapshots() const { return snapshots_; }
+  const std::vector<LogSnapshot>& snapshots() const { return snapshots_; }
   const IndexedSegment& segment(uint32_t segment) const { return segments_[segment]; }
   const Holder& holder_of(uint32_t segment) const { return snapshots_[segments_[segment].snapshot].holder(); }
   // Notes that bytes have been copied from a segment, for `validate`.
@@ -86,6 +118,13 @@ class FileIndex {
   size_t memory() const { return runs_.memory() + segments_.capacity() * sizeof(IndexedSegment); }
 
  private:
+  bool current(Poll poll) const {
+    return !stale_ && std::ranges::all_of(snapshots_, [&](const LogSnapshot& snapshot) {
+      if (snapshot.holder().remote == nullptr) return snapshot.unchanged();
+      return poll == Poll::kThisNode || !snapshot.has_writers();
+    });
+  }
+  bool update(Poll poll);
   LogSnapshot::Change poll(Poll poll, bool& retired_remotely);
   void clear();
   void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
@@ -93,6 +132,7 @@ class FileIndex {
   std::span<const Record> read_records(uint32_t segment, uint32_t first);
   bool payload_valid(uint32_t segment, const Record& record);
   void insert(const Run& run);
+  void insert_grown(const Run& run);
   void find(const Extent& extent);
 
   // In resolve.cpp.
@@ -105,7 +145,7 @@ class FileIndex {
   Pool& pool_;
   const uint64_t cut_;
   FileOffset settled_end_ = kEndOfLog;
-  std::deque<LogSnapshot> snapshots_;
+  std::vector<LogSnapshot> snapshots_;
   std::vector<uint32_t> dependencies_;  // Snapshots.
   bool stale_ = false;
   uint64_t edition_ = 0;
@@ -115,6 +155,9 @@ class FileIndex {
   std::vector<uint32_t> open_segments_;
   ExtentIndex runs_;
   Extent bounds_{kEndOfLog, 0};
+  Lane lane_;
+  Piece last_read_{};
+  uint32_t reads_in_a_row_ = 0;
 
   // Scratch space.
   std::vector<Run*> found_;

@@ -126,9 +126,13 @@ bool FileLog::add_writers(int count) {
 
 bool FileLog::frozen() const { return exists() && entry().frozen != 0 && pool_->job_alive(entry().frozen); }
 
-std::optional<Segment> FileLog::next_segment(const std::optional<Segment>& last, SegmentState last_state) {
+void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summary) {
   const Change change(*this);
-  if (auto mine = last; mine && mine->state().bits == last_state.bits) mine->seal();
+  if (segment.state().bits == state.bits) segment.seal(state, summary);
+}
+
+std::optional<Segment> FileLog::next_segment() {
+  const Change change(*this);
   if (!change || !live() || frozen()) return std::nullopt;
   const auto index = pool_->free_segment();
   const Geometry& geometry = pool_->geometry();

@@ -53,9 +53,10 @@ class FileLog {
   // Counts a writing handle in or out. False if the log has gone.
   bool add_writers(int count);
 
-  // Seals the caller's last segment, given by the state that it left there, and hands it a new one. Nothing if the
-  // pool is full, or if the log is frozen or has gone.
-  std::optional<Segment> next_segment(const std::optional<Segment>& last, SegmentState last_state);
+  // Seals a writer's segment, unless it is no longer in the state that the writer left it in.
+  void seal_own(Segment segment, SegmentState state, const Summary& summary);
+  // Nothing if the pool is full, or if the log is frozen or has gone.
+  std::optional<Segment> next_segment();
   bool frozen() const;
 
   // Seals every segment, and returns the greatest generation among them. The segments up to that generation hold

@@ -178,7 +178,8 @@ struct Record {
   Pattern pattern() const { return {start, length, stride, count}; }
   uint64_t bytes() const { return uint64_t{length} * count; }
   uint32_t expected_checksum(uint64_t generation) const {
-    return crc32c(this, offsetof(Record, checksum), static_cast<uint32_t>(generation ^ generation >> 32));
+    const auto seed = static_cast<uint32_t>(generation ^ generation >> 32);
+    return crc32c(this, offsetof(Record, payload_checksum), seed) ^ payload_checksum;  // The two sums run side by side.
   }
   bool valid(uint64_t generation, uint64_t segment_size) const {
     return checksum == expected_checksum(generation) && bytes() != 0 && bytes() <= kLargestPayload &&

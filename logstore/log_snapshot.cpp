@@ -82,8 +82,8 @@ void LogSnapshot::read_table() {
 }
 
 void LogSnapshot::start_check() {
-  std::atomic_thread_fence(
-      std::memory_order_acquire);  // The caller's copies come before the epoch that vouches for them.
+  // The caller's copies come before the epoch that vouches for them.
+  std::atomic_thread_fence(std::memory_order_acquire);
   get_pulse();
 }
 

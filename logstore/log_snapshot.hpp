@@ -33,6 +33,13 @@ class LogSnapshot {
   void start_check();
   bool finish_check();
 
+  // The same check in one step, for a holder on this node.
+  bool nothing_retired() const {
+    std::atomic_thread_fence(std::memory_order_acquire);
+    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
+    return pulse.token == seen_.token && pulse.epoch == seen_.epoch;
+  }
+
   // For a holder on this node: whether a poll would find nothing.
   bool unchanged() const {
     const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;

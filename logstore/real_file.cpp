@@ -133,7 +133,7 @@ void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
 
 void RealFile::expect(const Extent& extent) {
   // One allocation is cheaper than a delayed one for each page. If it fails, the write says why.
-  if (traits_.extent_based && extent.size() >= kMiB)
+  if (traits_.extent_based && extent.size() >= 256 * kKiB)
     fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
 }
 

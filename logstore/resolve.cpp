@@ -1,5 +1,6 @@
 // The part of FileIndex that decides which record's bytes stand at each offset.
 
+#include <bit>
 #include <queue>
 #include <tuple>
 
@@ -64,12 +65,41 @@ void FileIndex::resolve(const Extent& wanted, Resolution& resolution) {
   erase_hidden_runs(extent, resolution.pieces);
 }
 
+void FileIndex::note_read(const Piece& piece) {
+  // Enough reads to pay for the search, and a reach that bounds it.
+  constexpr uint32_t kReadsBeforeFollowing = 3;
+  constexpr uint64_t kPiecesInALane = 4096;
+  const Piece last = std::exchange(last_read_, piece);
+  const bool follows = piece.segment == last.segment && piece.position - last.position < last.length + kCacheLine;
+  reads_in_a_row_ = follows ? reads_in_a_row_ + 1 : 0;
+  const std::byte* payload = segments_[piece.segment].payload;
+  // Where there is no lane, looking for one becomes ever rarer.
+  if (reads_in_a_row_ < kReadsBeforeFollowing || !std::has_single_bit(reads_in_a_row_) || payload == nullptr) return;
+
+  const Extent read{piece.offset, piece.end()};
+  const auto serves = [&](const Run* run) {
+    return run->segment == piece.segment && run->count != 0 && run->pattern().touches(read);
+  };
+  const auto found = std::ranges::find_if(found_, serves);
+  if (found == found_.end()) return;
+  const Run run = **found;
+  Pattern ahead = run.pattern();
+  const uint64_t first = ahead.first_ending_after(piece.offset);
+  ahead.start = ahead.piece(first).first;
+  ahead.count = std::min(ahead.count - first, kPiecesInALane);
+  const Extent extent = ahead.bounds() & visible(run);
+  find(extent);
+  if (std::ranges::count_if(found_, [&](const Run* other) { return ahead.touches(other->pattern()); }) != 1) return;
+  lane_ = Lane(run, extent, payload);
+  reads_in_a_row_ = 0;
+}
+
 void FileIndex::list_pieces(const Extent& extent, bool by_record, std::vector<Piece>& pieces) {
   pieces.clear();
   for (const Run* run : found_) {
     const Extent part = visible(*run) & extent;
     if (part.empty()) continue;
-    if (!by_record && (run->count == 1 || (run->stride == run->length && run->packed()))) {
+    if (!by_record && run->contiguous()) {
       pieces.push_back({part.first, static_cast<uint32_t>(part.size()), run->segment,
                         static_cast<uint32_t>(run->position + (part.first - run->start)), run->record});
       continue;

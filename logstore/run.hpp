@@ -31,6 +31,14 @@ struct Run {
   uint32_t pitch() const { return Record::pitch(uint64_t{length} * per_record); }
   // Whether the payloads follow each other without padding.
   bool packed() const { return count == per_record || pitch() == length * per_record; }
+  // Whether the bytes are one stretch both in the file and in the segment.
+  bool contiguous() const { return count == 1 || (stride == length && packed()); }
+
+  Run record_alone(uint32_t index) const {
+    const uint32_t piece = index * per_record;
+    return {start + piece * stride, stride,         length, per_record, per_record,
+            position_of(piece),     record + index, segment};
+  }
 
   uint32_t position_of(uint32_t piece) const {
     return position + (packed() ? piece * length : piece / per_record * pitch() + piece % per_record * length);
@@ -47,6 +55,22 @@ struct Run {
     stride = step;
     count += per_record;
     return true;
+  }
+};
+
+// What a segment's table entry says of its records.
+struct Summary {
+  Extent bounds{kEndOfLog, 0};
+  uint64_t bytes = 0;
+  Run run;
+  bool regular = true;  // All records are in `run`.
+
+  // Takes in the segment's record number `index`.
+  void add(const Record& record, uint32_t index) {
+    bounds = {std::min(bounds.first, record.start), std::max(bounds.end, record.pattern().bounds().end)};
+    bytes += record.bytes();
+    if (index == 0) run = Run::of(record, 0, 0);
+    regular = regular && (index == 0 ? record.position == 0 : run.extend(record, index));
   }
 };
 

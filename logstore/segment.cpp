@@ -1,7 +1,5 @@
 #include "logstore/segment.hpp"
 
-#include "logstore/run.hpp"
-
 namespace pmembb {
 
 bool Segment::header_valid(uint32_t index) const {
@@ -60,28 +58,30 @@ void Segment::seal() {
   }
 }
 
+void Segment::seal(SegmentState state, const Summary& summary) {
+  set_summary(summary);
+  entry().state = state.bits | SegmentState::kSealed;
+}
+
 void Segment::summarize(bool trusted) {
-  Extent bounds{kEndOfLog, 0};
-  uint64_t bytes = 0;
-  Run run;
-  bool regular = true;
+  Summary summary;
   for (uint32_t index = 0, count = records(); index < count; ++index) {
-    if (!trusted && !header_valid(index)) {
-      regular = false;
-      continue;
+    if (trusted || header_valid(index)) {
+      summary.add(record(index), index);
+    } else {
+      summary.regular = false;
     }
-    const Record& next = record(index);
-    bounds = {std::min(bounds.first, next.start), std::max(bounds.end, next.pattern().bounds().end)};
-    bytes += next.bytes();
-    if (index == 0) run = Run::of(next, 0, 0);
-    regular = regular && (index == 0 ? next.position == 0 : run.extend(next, index));
   }
+  set_summary(summary);
+}
+
+void Segment::set_summary(const Summary& summary) {
   SegmentEntry& entry = this->entry();
-  entry.first = bounds.first;
-  entry.end = bounds.end;
-  entry.bytes = bytes;
-  entry.stride = run.stride;
-  entry.shape = regular ? uint64_t{run.per_record} << 32 | run.length : 0;
+  entry.first = summary.bounds.first;
+  entry.end = summary.bounds.end;
+  entry.bytes = summary.bytes;
+  entry.stride = summary.run.stride;
+  entry.shape = summary.regular ? uint64_t{summary.run.per_record} << 32 | summary.run.length : 0;
 }
 
 void Segment::release() {

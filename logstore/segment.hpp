@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "logstore/pool.hpp"
+#include "logstore/run.hpp"
 
 namespace pmembb {
 
@@ -32,10 +33,12 @@ class Segment {
   Extent unwritten() const { return live() & Extent{entry().written}; }
   uint64_t unwritten_bytes() const;
 
-  // These four need the pool's lock.
+  // These five need the pool's lock.
   void take(uint64_t token);
   // Waits for a record that is being added, unless its job has died.
   void seal();
+  // For its writer, who has left it in `state`, and need not read the records again.
+  void seal(SegmentState state, const Summary& summary);
   void summarize(bool trusted);
   void release();
 
@@ -50,6 +53,7 @@ class Segment {
   Stamp latest_stamp() const;
 
  private:
+  void set_summary(const Summary& summary);
   bool header_valid(uint32_t index) const;
   bool payload_valid(const Record& record) const;
 
