@@ -15,6 +15,13 @@ constexpr uint64_t kRetry = kSecond / 50;
 // A long drain stops this often to free what it has written, and to let other files have their turn.
 constexpr uint64_t kTurn = kSecond;
 
+// Enough for large writes.
+constexpr uint64_t kBatch = 16 * kMiB;
+
+// Unless the pool is filling up, a burst is left alone for a pause's length. Draining beside it would only slow it
+// down, and make its close wait for the file system.
+bool pressing(const FileLog& log) { return write_behind_backlog(log) >= log.pool().geometry().size / 4; }
+
 uint64_t progress_of(const FileLog& log) {
   uint64_t digest = log.entry().intake;
   for (const Segment& segment : log.segments()) digest += segment.state().sealed() ? 0 : segment.records();
@@ -26,7 +33,7 @@ uint64_t progress_of(const FileLog& log) {
 void BackgroundDrain::start(const std::shared_ptr<BufferedFile>& file, Goal goal, uint64_t rate) {
   const auto log = file->log();
   if (!log) return;
-  const bool urgent = goal == Goal::kFinish || write_behind_overdue(*log) >= 0;
+  const bool urgent = goal == Goal::kFinish || pressing(*log);
   const std::lock_guard lock(mutex_);
   if (stopping_) return;
   const auto [place, added] = tasks_.try_emplace(file.get());
@@ -114,7 +121,7 @@ bool BackgroundDrain::serve(Task& task) {
   }
   const bool everything = task.goal == Goal::kFinish || started - task.since >= kPause;
   task.due = started + kPause;
-  if (!everything && write_behind_overdue(*log) < 0) return false;
+  if (!everything && write_behind_backlog(*log) < kBatch && !pressing(*log)) return false;
 
   const bool wanted = log->entry().drain_wanted != 0 && log->entry().drain_wanted.replace(1, 0);
   const auto lock = wanted ? std::nullopt : DrainLock::try_take(*log, false);

@@ -5,8 +5,6 @@
 namespace pmembb {
 namespace {
 
-// Write-behind starts when this much is waiting: enough for large writes, and little enough to stay in the cache.
-constexpr uint64_t kWriteBehindBatch = 16 * kMiB;
 // A dense drain makes only a few writes smaller than this, for headers and the like.
 constexpr uint64_t kDenseWrite = 64 * kKiB;
 constexpr int kFewWrites = 8;
@@ -71,9 +69,8 @@ bool retire_if_sole_holder(BufferedFile& file, FileLog& log) {
 
 void postpone_write_behind(FileLog& log) { log.entry().next_write_behind = log.entry().intake + log.unwritten_bytes(); }
 
-int64_t write_behind_overdue(const FileLog& log) {
-  const uint64_t batch = std::min(kWriteBehindBatch, log.pool().geometry().size / 4);
-  return static_cast<int64_t>(log.entry().intake - log.entry().next_write_behind - batch);
+uint64_t write_behind_backlog(const FileLog& log) {
+  return std::max<int64_t>(static_cast<int64_t>(log.entry().intake - log.entry().next_write_behind), 0);
 }
 
 Error damage_error(const std::string& path, std::span<const Damage> damage) {

@@ -31,8 +31,8 @@ bool retire_if_sole_holder(BufferedFile& file, FileLog& log);
 
 // Notes that write-behind has just been tried, so that a log that it cannot shrink is tried ever more rarely.
 void postpone_write_behind(FileLog& log);
-// How far the log has grown since write-behind became worth trying. Negative before that.
-int64_t write_behind_overdue(const FileLog& log);
+// How far the log has grown beyond what that put off.
+uint64_t write_behind_backlog(const FileLog& log);
 
 Error damage_error(const std::string& path, std::span<const Damage> damage);
 

@@ -73,9 +73,10 @@ std::unique_ptr<RealFile> RealFile::duplicate() const {
 }
 
 std::string RealFile::path() const {
-  std::error_code failure;
-  const std::string name = std::filesystem::read_symlink(file_.link(), failure);
-  return failure || name.ends_with(" (deleted)") ? path_ : name;
+  std::array<char, PATH_MAX> text;
+  const ssize_t size = readlink(file_.link().c_str(), text.data(), text.size());
+  const std::string_view name(text.data(), std::max<ssize_t>(size, 0));
+  return name.empty() || name.ends_with(" (deleted)") ? path_ : std::string(name);
 }
 
 RealFile::Status RealFile::status() const {
