@@ -28,7 +28,9 @@ Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
       real_(real),
       state_(job.pool().state()),
       index_(job.pool()),
-      payloads_(index_, true) {}
+      payloads_(index_, true) {
+  index_.set_scope(kNowhere);
+}
 
 void Reader::hear_news() {
   job_.cluster().mailbox()->poll(true);
@@ -66,6 +68,10 @@ void Reader::catch_up() {
   real_file_changed_ = false;
 }
 
+void Reader::focus(const Extent& extent) {
+  while (index_.focus(extent)) catch_up();
+}
+
 uint64_t Reader::size() {
   do {
     catch_up();
@@ -81,6 +87,7 @@ Reader::Logged Reader::logged(const Extent& extent, bool ask_other_nodes) {
   bool there = false;
   do {
     catch_up();
+    focus(extent);
     there = !index_.empty() && index_.next_logged(extent.first) < extent.end;
   } while (!index_.validate());
   return there ? Logged::kThere : index_.snapshots().empty() ? Logged::kNothing : Logged::kElsewhere;
@@ -102,6 +109,7 @@ uint64_t Reader::read(const Extent& extent, std::byte* target) {
   }
   FileOffset offset = extent.first;
   while (offset < extent.end) {
+    focus({offset, std::min(extent.end, offset + kLargestFetch)});
     index_.resolve({offset, index_.empty() ? extent.end : std::min(extent.end, offset + kLargestFetch)}, resolution_);
     const uint64_t got = read_resolved(offset, target + (offset - extent.first));
     if (!index_.validate()) {
@@ -177,6 +185,7 @@ uint64_t Reader::read_batch(std::byte* target) {
   const Extent span{batch_.front().start, batch_.back().bounds().end};
   uint64_t pieces = 0;
   for (const Pattern& pattern : batch_) pieces += pattern.count;
+  focus(span);
   const bool sieve = pieces > 1 && (span.size() / pieces < kTinyStride || index_.next_logged(span.first) >= span.end);
   Extent present = span;
   if (sieve) {

@@ -27,6 +27,7 @@ class Reader {
 
  private:
   void catch_up();
+  void focus(const Extent& extent);
   void hear_news();
 
   uint64_t read(const Extent& extent, std::byte* target);

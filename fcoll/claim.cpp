@@ -121,7 +121,7 @@ class Claim {
   }
 
   bool truncated() {
-    const auto index = job_.index(group_, sites_);
+    const auto index = job_.index(group_, sites_, {status_.size});
     return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
       return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
         // The size is read again, since another rank's close may have settled the segment just now.

@@ -60,7 +60,7 @@ bool settle_node(BufferedFile& file, FileLog log) {
     if (!segment.state().sealed() || segment.live().empty() || segment.entry().settled != 0) continue;
     end = std::max(end, segment.live().end);
     in_first_block = in_first_block || segment.live().first < kFirstBlock;
-    unwritten = unwritten || !(segment.unwritten() & Extent{0, kFirstBlock}).empty();
+    unwritten = unwritten || segment.unwritten().meets({0, kFirstBlock});
   }
   if (end == 0) return false;
 
@@ -99,7 +99,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
     if (enough && others.empty()) return;
     if (enough && thoroughness == Thoroughness::kOwn &&
         std::ranges::all_of(job.index(group, others)->snapshots(),
-                            [](const LogSnapshot& other) { return other.has_writers() || other.items().empty(); })) {
+                            [](const LogSnapshot& other) { return other.has_writers() || other.empty(); })) {
       return;
     }
   }
@@ -140,7 +140,7 @@ void settle(Job& job, const Group& group, BufferedFile& file) {
   failure = failure_of([&] {
     if (!group.is_root()) return;
     if (const auto sites = job.sites(file); sites.size() > 1)
-      job.index(group, sites)->resolve({0, kFirstBlock}, first_block);
+      job.index(group, sites, {0, kFirstBlock})->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
     drain_jointly(job, group, file, {.end = kFirstBlock, .retire = false});

@@ -13,6 +13,8 @@ constexpr uint64_t kDomainsPerNode = 32;
 constexpr uint64_t kLargestDefaultBlock = 16 * kMiB;
 constexpr int kNodeBits = 20;
 
+uint64_t lot(size_t domain, uint32_t node) { return crc32c(&domain, sizeof domain, node) * 0x9e3779b97f4a7c15 >> 8; }
+
 }  // namespace
 
 DrainPlan::DrainPlan(const Extent& span, uint64_t block_size, const DrainHints& hints, const Place& place)
@@ -62,8 +64,10 @@ std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments) co
     }
   }
   for (size_t index = 0; index < domain_count_; ++index) {
-    // Nodes take turns at a small advantage, which spreads evenly interleaved data over all of them.
-    const uint64_t advantage = index % bidding_nodes_ == place_.node ? bids[index] / 4 + 1 : 0;
+    // Nodes take turns at a small advantage, which spreads evenly interleaved data over all of them. Where the node
+    // whose turn it is holds nothing, as in another slab of an array, a smaller one by lot does the same.
+    const uint64_t advantage =
+        index % bidding_nodes_ == place_.node ? bids[index] / 4 + 1 : lot(index, place_.node) % (bids[index] / 8 + 1);
     bids[index] = std::min(bids[index] + advantage, UINT64_MAX >> kNodeBits) << kNodeBits | place_.node;
   }
   return bids;
@@ -77,6 +81,16 @@ std::vector<Extent> DrainPlan::domains_won(std::span<const uint64_t> best_bids) 
     if (won_by_node++ % aggregators_on_node_ == place_.rank_on_node) domains.push_back(domain(index));
   }
   return domains;
+}
+
+std::vector<size_t> holders_meeting(std::span<const Extent> domains, std::span<const Extent> bounds) {
+  std::vector<size_t> holders;
+  for (size_t holder = 0; holder < bounds.size(); ++holder) {
+    if (std::ranges::any_of(domains, [&](const Extent& domain) { return domain.meets(bounds[holder]); })) {
+      holders.push_back(holder);
+    }
+  }
+  return holders;
 }
 
 }  // namespace pmembb

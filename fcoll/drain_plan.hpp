@@ -52,4 +52,7 @@ class DrainPlan {
   size_t domain_count_;
 };
 
+// The indexes of the holders, given by their bounds, that may hold bytes of `domains`.
+std::vector<size_t> holders_meeting(std::span<const Extent> domains, std::span<const Extent> bounds);
+
 }  // namespace pmembb

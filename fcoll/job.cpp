@@ -64,8 +64,9 @@ std::vector<Holder> Job::holders(const Group& group, std::span<const Site> sites
   return holders;
 }
 
-std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const Site> sites) {
+std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const Site> sites, const Extent& scope) {
   auto index = std::make_unique<FileIndex>(*pool_);
+  index->set_scope(scope);
   index->set_holders(holders(group, sites));
   index->refresh(FileIndex::Poll::kAll);
   return index;

@@ -37,8 +37,8 @@ class Job {
   std::vector<Site> local_sites(const BufferedFile& file);
   std::vector<Holder> holders(const Group& group, std::span<const Site> sites);
 
-  // An index of all the logs at `sites`, as they are now.
-  std::unique_ptr<FileIndex> index(const Group& group, std::span<const Site> sites);
+  // An index of all the logs at `sites`, as they are now. It is sure to know only their bounds and `scope`.
+  std::unique_ptr<FileIndex> index(const Group& group, std::span<const Site> sites, const Extent& scope = kNowhere);
 
  private:
   Settings settings_;

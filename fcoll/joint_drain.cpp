@@ -71,14 +71,16 @@ class Drain {
   }
 
   void write() {
-    // The root alone looks at every node, for the span. An aggregator reads the summaries only if it has won a domain.
-    std::unique_ptr<FileIndex> index;
-    Extent span;
+    // The root alone looks at every node, for the bounds. An aggregator looks at those that meet its domains.
+    std::vector<Extent> bounds;
     group_.at_root([&] {
-      index = job_.index(group_, sites_);
-      span = index->bounds() & Extent{0, order_.end};
+      for (const Holder& holder : job_.holders(group_, sites_)) {
+        bounds.push_back(LogSnapshot::bounds_of(job_.pool(), holder) & Extent{0, order_.end});
+      }
     });
-    group_.comm().broadcast(span);
+    group_.comm().broadcast(bounds);
+    Extent span = kNowhere;
+    for (const Extent& part : bounds) span |= part;
     DrainHints hints = order_.hints;
     group_.comm().broadcast(hints);  // Standard hints may differ between ranks.
     const DrainPlan plan(span, status_.block_size, hints,
@@ -93,11 +95,14 @@ class Drain {
     const std::vector<Extent> domains = plan.domains_won(bids);
     const auto failure = failure_of([&] {
       if (domains.empty()) return;
-      if (!index) index = job_.index(group_, sites_);
+      std::vector<Site> needed;
+      for (const size_t holder : holders_meeting(domains, bounds)) needed.push_back(sites_[holder]);
+      const auto index = job_.index(group_, needed, domains.front());
       index->clip_settled(status_.size);
       BufferedFile::Touch touch(file_);
       RangeWriter writer(file_, *index, plan.block_size());
       for (const Extent& domain : domains) {
+        if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
         writer.write(domain, [&](const Extent& next) {
           if (order_.progress) order_.progress(static_cast<double>(next.first - span.first) / span.size());
           touch.renew();

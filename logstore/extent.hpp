@@ -20,8 +20,18 @@ struct Extent {
   bool empty() const { return first >= end; }
   uint64_t size() const { return empty() ? 0 : end - first; }
   Extent operator&(const Extent& other) const { return {std::max(first, other.first), std::min(end, other.end)}; }
+  bool meets(const Extent& other) const { return !(*this & other).empty(); }
+  bool covers(const Extent& other) const { return first <= other.first && other.end <= end; }
+  // Grows to cover `other`.
+  Extent& operator|=(const Extent& other) {
+    if (!other.empty()) *this = {std::min(first, other.first), std::max(end, other.end)};
+    return *this;
+  }
   bool operator==(const Extent&) const = default;
 };
+
+// Where bounds start from.
+inline constexpr Extent kNowhere{kEndOfLog, 0};
 
 // `count` pieces of `length` bytes that start `stride` apart. With several pieces, stride >= length.
 struct Pattern {

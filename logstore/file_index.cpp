@@ -1,5 +1,6 @@
 #include "logstore/file_index.hpp"
 
+#include <set>
 #include <utility>
 
 namespace pmembb {
@@ -7,19 +8,46 @@ namespace pmembb {
 using Change = LogSnapshot::Change;
 
 bool FileIndex::set_holders(std::span<const Holder> holders) {
-  const auto known = [&](const Holder& holder) {
-    return std::ranges::find(snapshots_, holder, &LogSnapshot::holder) != snapshots_.end();
-  };
+  std::set<Holder> before;
+  for (const LogSnapshot& snapshot : snapshots_) before.insert(snapshot.holder());
+  const auto known = [&](const Holder& holder) { return before.contains(holder); };
   const bool only_added = std::cmp_equal(std::ranges::count_if(holders, known), snapshots_.size());
   if (only_added && holders.size() == snapshots_.size()) return false;
   if (!only_added) {
     snapshots_.clear();
+    before.clear();
     clear();
   }
   for (const Holder& holder : holders) {
     if (!known(holder) && holder.slot < holder.geometry(pool_).file_count) snapshots_.emplace_back(pool_, holder);
   }
   return true;
+}
+
+bool FileIndex::set_scope(const Extent& scope) {
+  if (std::exchange(scope_, scope) == scope || !partial_) return false;
+  for (LogSnapshot& snapshot : snapshots_) snapshot.rescope();
+  return stale_ = true;
+}
+
+Extent FileIndex::window_around(const Extent& wanted) {
+  uint64_t total = 0;
+  uint64_t count = 0;
+  double spans = 0;
+  for (const LogSnapshot& snapshot : snapshots_) {
+    total += snapshot.table_size();
+    for (const auto& [index, entry] : snapshot.items()) {
+      if (!SegmentState{entry.state}.sealed() || !scope_.meets({entry.first, entry.end})) continue;
+      ++count;
+      spans += static_cast<double>((Extent{entry.first, entry.end} & Extent{}).size());
+    }
+  }
+  // A quarter of the budget if segments are spread evenly, and less once they have proved not to be.
+  if (count > budget_) widest_window_ = scope_.size() / (2 * count / budget_);
+  const uint64_t share = std::min(bounds_.size() / (4 * total / budget_ + 1), widest_window_);
+  // Nothing is saved by a window that is narrower than the segments in it.
+  const uint64_t size = std::max({share, count == 0 ? 0 : static_cast<uint64_t>(spans / count), kPage});
+  return {round_down(wanted.first, size), round_up(wanted.end, size)};
 }
 
 void FileIndex::clear() {
@@ -29,7 +57,7 @@ void FileIndex::clear() {
   dependencies_.clear();
   runs_.clear();
   lane_ = {};
-  bounds_ = {kEndOfLog, 0};
+  bounds_ = kNowhere;
   stale_ = false;
   ++edition_;
 }
@@ -46,8 +74,10 @@ bool FileIndex::update(Poll which) {
     change = Change::kRecordsRetired;
   }
   if (change != Change::kNone) lane_ = {};
+  partial_ = std::ranges::any_of(snapshots_, &LogSnapshot::partial);
   for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
     const LogSnapshot& snapshot = snapshots_[number];
+    if (snapshot.partial()) bounds_ |= snapshot.bounds();
     if (change == Change::kRecordsAdded) {
       for (const uint32_t item : snapshot.open_items()) absorb(number, snapshot.items()[item]);
     } else {
@@ -68,7 +98,7 @@ Change FileIndex::poll(Poll which, bool& retired_remotely) {
   }
   for (LogSnapshot& snapshot : snapshots_) {
     if (!wanted(snapshot)) continue;
-    const Change change = snapshot.finish_poll();
+    const Change change = snapshot.finish_poll({scope_, budget_ / snapshots_.size()});
     worst = std::max(worst, change);
     retired_remotely = retired_remotely || (change == Change::kRecordsRetired && snapshot.holder().remote != nullptr);
   }
@@ -142,9 +172,8 @@ void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
 
 void FileIndex::insert(const Run& run) {
   const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].clip};
-  if (live.empty()) return;
-  bounds_ = {std::min(bounds_.first, live.first), std::max(bounds_.end, live.end)};
-  runs_.insert(run);
+  bounds_ |= live;
+  if (live.meets(known())) runs_.insert(run);
 }
 
 // Any two records in rising order make a run. Random writes would leave runs with wide bounds, which every search
@@ -195,8 +224,8 @@ void FileIndex::index_records(uint32_t number) {
   }
   if (segment.sealed) {
     insert_grown(std::exchange(segment.growing, {}));
-  } else if (segment.growing.count != 0) {
-    bounds_ = {std::min(bounds_.first, segment.growing.start), std::max(bounds_.end, segment.growing.end())};
+  } else {
+    bounds_ |= {segment.growing.start, segment.growing.end()};
   }
 }
 
@@ -220,7 +249,7 @@ void FileIndex::find(const Extent& extent) {
 
 FileOffset FileIndex::next_logged(FileOffset offset) {
   // Doubling finds the next run in few steps, and reads the records of few segments beyond it.
-  for (uint64_t reach = kMiB; offset < bounds_.end; offset += reach, reach *= 2) {
+  for (uint64_t reach = kMiB; offset < (bounds_ & known()).end; offset += reach, reach *= 2) {
     find({offset, offset + reach});
     FileOffset next = kEndOfLog;
     for (const Run* run : found_) {
@@ -235,23 +264,24 @@ FileOffset FileIndex::next_logged(FileOffset offset) {
 }
 
 bool FileIndex::overlaps_others(const Holder& holder) {
-  Extent own{kEndOfLog, 0};
-  for (const LogSnapshot& snapshot : snapshots_) {
-    if (snapshot.holder() != holder) continue;
-    for (const auto& item : snapshot.items()) {
-      own = SegmentState{item.entry.state}.sealed() ? Extent{std::min<FileOffset>(own.first, item.entry.first),
-                                                             std::max<FileOffset>(own.end, item.entry.end)}
-                                                    : Extent{};
-    }
+  const auto own = std::ranges::find(snapshots_, holder, &LogSnapshot::holder);
+  if (own == snapshots_.end()) return false;
+  for (Extent rest = own->open_items().empty() ? own->bounds() : bounds_; !rest.empty(); rest.first = known().end) {
+    while (focus({rest.first, rest.first + 1})) refresh(Poll::kAll);
+    if (overlaps_others_within(holder, rest & known())) return true;
   }
-  find(own);
+  return false;
+}
+
+bool FileIndex::overlaps_others_within(const Holder& holder, const Extent& extent) {
+  find(extent);
   // Every run that matters is loaded now, so the pointers stay good.
   std::vector<Run*> runs = found_;
   std::erase_if(runs, [&](const Run* run) { return holder_of(run->segment) != holder; });
   return std::ranges::any_of(runs, [&](const Run* run) {
-    find(visible(*run));
+    find(visible(*run) & extent);
     return std::ranges::any_of(found_, [&](const Run* other) {
-      return holder_of(other->segment) != holder && !(visible(*run) & visible(*other)).empty() &&
+      return holder_of(other->segment) != holder && visible(*run).meets(visible(*other)) &&
              run->pattern().touches(other->pattern());
     });
   });

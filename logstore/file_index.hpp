@@ -77,11 +77,21 @@ class FileIndex {
     std::vector<Stamp> stamps;
   };
 
+  // This many summaries take about 16 MiB. A pool of under 2 GiB has a budget in proportion.
+  static constexpr uint64_t kBudget = 32768;
+
   // Segments of later generations than `cut` are ignored.
-  explicit FileIndex(Pool& pool, uint64_t cut = UINT64_MAX) : pool_(pool), cut_(cut) {}
+  explicit FileIndex(Pool& pool, uint64_t cut = UINT64_MAX, uint64_t budget = kBudget)
+      : pool_(pool), cut_(cut), budget_(std::min(budget, pool.geometry().size / (64 * kKiB))) {}
 
   // Returns whether they differ from before, and then the next refresh must be of `kAll`.
   bool set_holders(std::span<const Holder> holders);
+
+  // Where the holders' tables exceed the budget, the index knows only the bounds and what meets its scope, which at
+  // first is everything. Both of these return whether a refresh must follow.
+  bool set_scope(const Extent& scope);
+  // Moves the scope, if it lacks `wanted`, to a window around that which suits the budget.
+  bool focus(const Extent& wanted) { return partial_ && !scope_.covers(wanted) && set_scope(window_around(wanted)); }
 
   enum class Poll { kThisNode, kWriters, kAll };
   // Returns whether records have been retired on another node.
@@ -124,6 +134,8 @@ class FileIndex {
       return poll == Poll::kThisNode || !snapshot.has_writers();
     });
   }
+  Extent known() const { return partial_ ? scope_ : Extent{}; }
+  Extent window_around(const Extent& wanted);
   bool update(Poll poll);
   LogSnapshot::Change poll(Poll poll, bool& retired_remotely);
   void clear();
@@ -134,6 +146,7 @@ class FileIndex {
   void insert(const Run& run);
   void insert_grown(const Run& run);
   void find(const Extent& extent);
+  bool overlaps_others_within(const Holder& holder, const Extent& extent);
 
   // In resolve.cpp.
   Extent visible(const Run& run) const;
@@ -144,6 +157,10 @@ class FileIndex {
 
   Pool& pool_;
   const uint64_t cut_;
+  const uint64_t budget_;
+  Extent scope_;
+  uint64_t widest_window_ = kEndOfLog;
+  bool partial_ = false;
   FileOffset settled_end_ = kEndOfLog;
   std::vector<LogSnapshot> snapshots_;
   std::vector<uint32_t> dependencies_;  // Snapshots.
@@ -154,7 +171,7 @@ class FileIndex {
   absl::flat_hash_map<uint64_t, uint32_t> segment_numbers_;  // By snapshot and index.
   std::vector<uint32_t> open_segments_;
   ExtentIndex runs_;
-  Extent bounds_{kEndOfLog, 0};
+  Extent bounds_ = kNowhere;
   Lane lane_;
   Piece last_read_{};
   uint32_t reads_in_a_row_ = 0;

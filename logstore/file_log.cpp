@@ -10,7 +10,9 @@ namespace pmembb {
 class FileLog::Change {
  public:
   explicit Change(const FileLog& log) : lock_(log.pool().file()), pulse_(log.exists() ? &log.entry().pulse : nullptr) {
-    if (pulse_ != nullptr) pulse_->version = pulse_->version | 1;
+    if (pulse_ == nullptr) return;
+    if (pulse_->version % 2 != 0) log.update_bounds();  // A process has died in the middle of a change.
+    pulse_->version = pulse_->version | 1;
   }
   ~Change() {
     if (pulse_ != nullptr) pulse_->version.add(1);
@@ -53,6 +55,7 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   blank.token = 0;
   blank.phase = static_cast<uint64_t>(Phase::kIdle);
   blank.pulse.token = log.token_;
+  blank.pulse.bounds = kNowhere;
   entry = blank;
   log.bind(id, path, modified);  // Persists the rest of the entry before the token that makes it count.
   entry.token = log.token_;
@@ -128,7 +131,18 @@ bool FileLog::frozen() const { return exists() && entry().frozen != 0 && pool_->
 
 void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summary) {
   const Change change(*this);
-  if (segment.state().bits == state.bits) segment.seal(state, summary);
+  if (!change || segment.state().bits != state.bits) return;
+  segment.seal(state, summary);
+  Extent bounds = entry().pulse.bounds.extent();
+  entry().pulse.bounds = bounds |= summary.bounds;
+}
+
+void FileLog::update_bounds() const {
+  Extent bounds = kNowhere;
+  for (const Segment& segment : segments()) {
+    if (segment.state().sealed()) bounds |= segment.live();
+  }
+  entry().pulse.bounds = bounds;
 }
 
 std::optional<Segment> FileLog::next_segment() {
@@ -150,6 +164,7 @@ uint64_t FileLog::seal(bool freeze) {
     segment.seal();
     cut = std::max<uint64_t>(cut, segment.entry().generation);
   }
+  if (change) update_bounds();
   return cut;
 }
 
@@ -274,6 +289,7 @@ void FileLog::commit() {
   }
   pool_->medium().fence();  // The clips before the word that no longer asks for them.
   set_phase(Phase::kIdle);
+  update_bounds();
   pool_->state().news_told.add(1);
 }
 
@@ -300,6 +316,7 @@ void FileLog::recover(bool commit_prepared) {
   }
   pool_->medium().fence();
   set_phase(Phase::kIdle);
+  update_bounds();
   FileEntry& entry = this->entry();
   entry.pulse.epoch = (entry.pulse.epoch | 1) + 1;
   entry.pulse.writers = 0;

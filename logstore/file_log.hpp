@@ -94,6 +94,7 @@ class FileLog {
  private:
   class Change;
 
+  void update_bounds() const;
   void set_phase(Phase phase);
   void commit();
   void retire(bool all);

@@ -10,7 +10,8 @@ Geometry::Geometry(uint64_t pool_size)
       file_count(std::clamp<uint64_t>(size / (256 * kKiB), 16, 4096)),
       files(cell(kCellCount)),
       entries(file(file_count)),
-      backing(entry(size / segment_size)) {
+      zones(entry(size / segment_size)),
+      backing(zones + (size / segment_size + kCacheLine)) {  // The zones need about half a byte a segment.
   const auto align = [](LogOffset offset, uint64_t unit) {
     return LogOffset{round_up(static_cast<uint64_t>(offset), unit)};
   };

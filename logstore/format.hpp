@@ -46,6 +46,7 @@ struct PoolState {
   alignas(kCacheLine) Word ready;  // Nonzero: the pool stays when a job ends.
   Word boot;
   Word last_generation;
+  Word lowest_free;  // No segment before this one is free.
   Word drain_clock;  // When the background drain may write next, under a rate cap.
 
   alignas(kCacheLine) Word clock_offset;
@@ -65,6 +66,23 @@ struct alignas(kCacheLine) Cell {
   Word next_ticket;
   Word serving;
   Word stamp;
+};
+
+// Bounds on file offsets that processes share. Readers may see each word change by itself.
+struct Zone {
+  // The shape of the tree in zones.hpp.
+  static constexpr uint32_t kFanOut = 32;
+  static constexpr int kLevels = 3;
+
+  Word first;
+  Word end;
+
+  Extent extent() const { return {first, end}; }
+  Zone& operator=(const Extent& extent) {
+    first = extent.first;
+    end = extent.end;
+    return *this;
+  }
 };
 
 // Steps of retiring records, which must take effect for all of a file's segments or for none.
@@ -106,6 +124,7 @@ struct FileEntry {
     Word version;  // Odd while the file's set of segments is changing.
     Word epoch;    // Changes before records go. Odd while they are going on several nodes.
     Word writers;  // Handles that have written since their last sync.
+    Zone bounds;   // Of what the sealed segments hold.
   } pulse;
 
   alignas(kCacheLine) Word frozen;  // The job whose drain forbids new segments.
@@ -212,13 +231,19 @@ struct Geometry {
   LogOffset record(uint32_t segment, uint64_t index) const {
     return payload(segment) + (segment_size - (index + 1) * sizeof(Record));
   }
+  uint32_t zone_count(int level) const {
+    return divide_up(level == 0 ? segment_count : zone_count(level - 1), Zone::kFanOut);
+  }
+  LogOffset zone(int level, uint32_t index) const {
+    return (level == 0 ? zones : zone(level - 1, zone_count(level - 1))) + index * sizeof(Zone);
+  }
   uint32_t most_records() const { return segment_size / (sizeof(Record) + 1); }
 
   uint64_t size;
   uint64_t segment_size;
   uint32_t segment_count;
   uint32_t file_count;
-  LogOffset files, entries;
+  LogOffset files, entries, zones;
   LogOffset backing;  // A byte for each huge page of the pool: nonzero once the medium has space behind it.
   LogOffset paths, segments;
 };

@@ -1,11 +1,20 @@
 #include "logstore/log_snapshot.hpp"
 
 #include "base/error.hpp"
+#include "logstore/zones.hpp"
 
 namespace pmembb {
 
 void LogSnapshot::get_pulse() {
   holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, pulse), &latest_);
+}
+
+Extent LogSnapshot::bounds_of(Pool& pool, const Holder& holder) {
+  if (holder.slot >= holder.geometry(pool).file_count) return kNowhere;
+  LogSnapshot snapshot(pool, holder);
+  snapshot.get_pulse();
+  holder.wait();
+  return snapshot.latest_.token == holder.token ? snapshot.latest_.bounds.extent() : kNowhere;
 }
 
 void LogSnapshot::start_poll() {
@@ -16,11 +25,12 @@ void LogSnapshot::start_poll() {
   holder_.get(*pool_, holder_.geometry(*pool_).entry(first), table_.data(), table_.size());
 }
 
-LogSnapshot::Change LogSnapshot::finish_poll() {
+LogSnapshot::Change LogSnapshot::finish_poll(const Scope& scope) {
   holder_.wait();
   const bool gone = latest_.token != holder_.token && seen_.token != holder_.token;
   if (loaded_ && gone) return Change::kNone;
-  if (loaded_ && latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch) {
+  if (loaded_ && !outdated_ && latest_.token == seen_.token && latest_.version == seen_.version &&
+      latest_.epoch == seen_.epoch) {
     Change change = Change::kNone;
     bool reused = false;
     for (const uint32_t item : open_) {
@@ -34,28 +44,49 @@ LogSnapshot::Change LogSnapshot::finish_poll() {
     if (!reused) return change;
   }
   const FileEntry::Pulse before = seen_;
-  read_table();
+  read_table(scope);
   const bool retired = loaded_ && (seen_.epoch != before.epoch || seen_.token != before.token);
   loaded_ = true;
+  outdated_ = false;
   return retired ? Change::kRecordsRetired : Change::kSegmentsChanged;
 }
 
-void LogSnapshot::read_table() {
+void LogSnapshot::read_items(const Scope& scope) {
   const Geometry& geometry = holder_.geometry(*pool_);
+  Word in_use;
+  holder_.get(*pool_, Geometry::kState + offsetof(PoolState, segments_in_use), &in_use);
+  holder_.wait();
+  table_size_ = std::min<uint64_t>(in_use, geometry.segment_count);
+  partial_ = table_size_ > scope.most && !scope.extent.covers(Extent{});
+
+  for (const Span& span : partial_ ? find_in_zones(*pool_, holder_, scope.extent) : std::vector{Span{0, table_size_}}) {
+    std::vector<SegmentEntry> entries(span.end - span.first);
+    holder_.get(*pool_, geometry.entry(span.first), entries.data(), entries.size());
+    holder_.wait();
+    for (uint32_t index = span.first; index < span.end; ++index) {
+      const SegmentEntry& entry = entries[index - span.first];
+      const bool open = !SegmentState{entry.state}.sealed();
+      if (entry.token != holder_.token || (partial_ && !open && !scope.extent.meets({entry.first, entry.end})))
+        continue;
+      if (open) open_.push_back(items_.size());
+      items_.push_back({index, entry});
+    }
+  }
+}
+
+void LogSnapshot::read_table(const Scope& scope) {
   for (;; pool_->pause()) {
     seen_ = latest_;
-    table_.clear();
+    items_.clear();
+    open_.clear();
     if (seen_.token != holder_.token) {
       seen_.writers = 0;
-      break;
+      seen_.bounds = kNowhere;
+      partial_ = false;
+      return;
     }
     if (seen_.version % 2 == 0 && seen_.epoch % 2 == 0) {
-      Word in_use;
-      holder_.get(*pool_, Geometry::kState + offsetof(PoolState, segments_in_use), &in_use);
-      holder_.wait();
-      table_.resize(std::min<uint64_t>(in_use, geometry.segment_count));
-      holder_.get(*pool_, geometry.entries, table_.data(), table_.size());
-      holder_.wait();
+      read_items(scope);
     } else if (holder_.remote == nullptr && !pool_->job_alive(pool_->file_entry(holder_.slot).job)) {
       throw Error(Cause::kIo, "another job died while it was writing {}; open the file again",
                   quote(FileLog(*pool_, holder_.slot, holder_.token).path()))
@@ -67,18 +98,9 @@ void LogSnapshot::read_table() {
         latest_.token == seen_.token && latest_.version == seen_.version && latest_.epoch == seen_.epoch;
     if (steady && seen_.version % 2 == 0 && seen_.epoch % 2 == 0) {
       seen_ = latest_;  // Its count of writers was read after the version that covers it.
-      break;
+      return;
     }
   }
-
-  items_.clear();
-  open_.clear();
-  for (uint32_t index = 0; index < table_.size(); ++index) {
-    if (table_[index].token != holder_.token) continue;
-    if (!SegmentState{table_[index].state}.sealed()) open_.push_back(items_.size());
-    items_.push_back({index, table_[index]});
-  }
-  table_ = {};
 }
 
 void LogSnapshot::start_check() {

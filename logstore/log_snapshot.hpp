@@ -26,8 +26,24 @@ class LogSnapshot {
   // Without writers a log changes only together with news, so there is no need to poll it.
   bool has_writers() const { return seen_.writers != 0; }
 
+  // Of all the sealed segments, copied or not.
+  Extent bounds() const { return seen_.bounds.extent(); }
+  // The same without a snapshot, for a log that is frozen.
+  static Extent bounds_of(Pool& pool, const Holder& holder);
+  bool empty() const { return items_.empty() && bounds().empty(); }
+
+  // A table of more than `most` entries is copied in part: the open segments, and the sealed ones that meet `extent`.
+  struct Scope {
+    Extent extent;
+    uint64_t most = 0;
+  };
+  bool partial() const { return partial_; }
+  uint32_t table_size() const { return table_size_; }
+  // The next poll has another scope.
+  void rescope() { outdated_ = outdated_ || partial_; }
+
   void start_poll();
-  Change finish_poll();
+  Change finish_poll(const Scope& scope);
 
   // Whether any record has been retired since the last poll.
   void start_check();
@@ -50,11 +66,15 @@ class LogSnapshot {
 
  private:
   void get_pulse();
-  void read_table();
+  void read_table(const Scope& scope);
+  void read_items(const Scope& scope);
 
   Pool* pool_;
   Holder holder_;
   bool loaded_ = false;
+  uint32_t table_size_ = 0;
+  bool partial_ = false;
+  bool outdated_ = false;
   FileEntry::Pulse seen_;
   FileEntry::Pulse latest_;
   std::vector<Item> items_;

@@ -99,20 +99,16 @@ bool Pool::holds_files() const {
   return !damaged_segments().empty();
 }
 
-bool Pool::backed(LogOffset offset) const {
-  const auto flag = geometry_->backing + static_cast<uint64_t>(offset) / kHugePage;
-  return at<std::atomic<uint8_t>>(flag).load(std::memory_order_acquire) != 0;
-}
-
 bool Pool::back(LogOffset start, uint64_t size) {
   const auto first = static_cast<uint64_t>(start);
   for (uint64_t page = first / kHugePage; page < divide_up(first + size, kHugePage); ++page) {
     if (faulted_in_[page].load(std::memory_order_acquire)) continue;
     const uint64_t offset = page * kHugePage;
     const auto bytes = medium_->bytes().subspan(offset, std::min(kHugePage, geometry_->size - offset));
-    if (!backed(LogOffset{offset})) {
+    auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + page);
+    if (backed.load(std::memory_order_acquire) == 0) {
       if (!medium_->reserve(bytes)) return false;
-      at<std::atomic<uint8_t>>(geometry_->backing + page).store(1, std::memory_order_release);
+      backed.store(1, std::memory_order_release);
     }
     medium_->fault_in(bytes);
     faulted_in_[page].store(true, std::memory_order_release);
@@ -122,7 +118,7 @@ bool Pool::back(LogOffset start, uint64_t size) {
 
 std::optional<uint32_t> Pool::free_segment() const {
   // The lowest one, since it is the likeliest to have pages behind it and lines in the cache.
-  for (uint32_t index = 0; index < geometry_->segment_count; ++index) {
+  for (Word& index = state().lowest_free; index < geometry_->segment_count; index.add(1)) {
     if (segment(index).token == 0 && segment(index).token.valid()) return index;
   }
   return std::nullopt;

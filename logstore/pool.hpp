@@ -54,9 +54,9 @@ class Pool {
 
   // Makes a range safe and quick to store to. False if the pool's file system is full.
   bool back(LogOffset start, uint64_t size);
-  bool backed(LogOffset offset) const;
 
   bool holds_files() const;
+  // The caller holds the pool's lock.
   std::optional<uint32_t> free_segment() const;
   // Segments whose table entries are damaged, so that their file is unknown or their records cannot be trusted.
   std::vector<uint32_t> damaged_segments() const;

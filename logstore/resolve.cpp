@@ -87,7 +87,7 @@ void FileIndex::note_read(const Piece& piece) {
   const uint64_t first = ahead.first_ending_after(piece.offset);
   ahead.start = ahead.piece(first).first;
   ahead.count = std::min(ahead.count - first, kPiecesInALane);
-  const Extent extent = ahead.bounds() & visible(run);
+  const Extent extent = ahead.bounds() & visible(run) & known();
   find(extent);
   if (std::ranges::count_if(found_, [&](const Run* other) { return ahead.touches(other->pattern()); }) != 1) return;
   lane_ = Lane(run, extent, payload);
@@ -171,7 +171,7 @@ void FileIndex::keep_latest(std::vector<Piece>& pieces) {
 void FileIndex::erase_hidden_runs(const Extent& extent, const std::vector<Piece>& winners) {
   for (Run* run : found_) {
     const Extent whole = visible(*run);
-    if (run == &segments_[run->segment].growing || (whole & extent) != whole) continue;
+    if (run == &segments_[run->segment].growing || !extent.covers(whole)) continue;
     auto piece = std::ranges::upper_bound(winners, whole.first, {}, &Piece::end);
     const auto from_run = [&] {
       return piece->segment == run->segment && piece->record >= run->record &&

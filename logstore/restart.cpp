@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "logstore/segment.hpp"
+#include "logstore/zones.hpp"
 
 namespace pmembb {
 
@@ -33,6 +33,8 @@ void restart(Pool& pool, uint64_t boot) {
     latest = std::max(latest, segment.latest_stamp());
   }
 
+  rebuild_zones(pool);
+  state.lowest_free = 0;
   state.clock_offset = 0;
   pool.clock().raise(latest);
   state.last_generation = 0;

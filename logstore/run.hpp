@@ -60,14 +60,14 @@ struct Run {
 
 // What a segment's table entry says of its records.
 struct Summary {
-  Extent bounds{kEndOfLog, 0};
+  Extent bounds = kNowhere;
   uint64_t bytes = 0;
   Run run;
   bool regular = true;  // All records are in `run`.
 
   // Takes in the segment's record number `index`.
   void add(const Record& record, uint32_t index) {
-    bounds = {std::min(bounds.first, record.start), std::max(bounds.end, record.pattern().bounds().end)};
+    bounds |= record.pattern().bounds();
     bytes += record.bytes();
     if (index == 0) run = Run::of(record, 0, 0);
     regular = regular && (index == 0 ? record.position == 0 : run.extend(record, index));

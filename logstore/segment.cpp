@@ -1,5 +1,7 @@
 #include "logstore/segment.hpp"
 
+#include "logstore/zones.hpp"
+
 namespace pmembb {
 
 bool Segment::header_valid(uint32_t index) const {
@@ -43,6 +45,7 @@ void Segment::take(uint64_t token) {
   entry.verdict = static_cast<uint64_t>(Verdict::kUnchecked);
   entry.writer = pool_->rank();
   entry.token = token;
+  update_zones(*pool_, index_);
 }
 
 void Segment::seal() {
@@ -52,6 +55,7 @@ void Segment::seal() {
     if (abandoned || (!seen.busy() && entry().state.replace(seen.bits, seen.bits | SegmentState::kBusy))) {
       summarize(!abandoned);
       entry().state = (seen.bits & ~SegmentState::kBusy) | SegmentState::kSealed;
+      update_zones(*pool_, index_);
     } else {
       pool_->pause(true);
     }
@@ -61,6 +65,7 @@ void Segment::seal() {
 void Segment::seal(SegmentState state, const Summary& summary) {
   set_summary(summary);
   entry().state = state.bits | SegmentState::kSealed;
+  update_zones(*pool_, index_);
 }
 
 void Segment::summarize(bool trusted) {
@@ -85,8 +90,11 @@ void Segment::set_summary(const Summary& summary) {
 }
 
 void Segment::release() {
+  Word& lowest_free = pool_->state().lowest_free;
+  lowest_free = std::min<uint64_t>(lowest_free, index_);
   entry().token = 0;
   pool_->medium().flush(&entry(), kCacheLine);
+  update_zones(*pool_, index_);
 }
 
 void Segment::flush_records(uint32_t count) const {

@@ -30,6 +30,7 @@ target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
 
 add_subdirectory(io)
 add_subdirectory(model)
+add_subdirectory(scale)
 add_subdirectory(clients)
 add_subdirectory(hardware)
 add_subdirectory(jobs)

@@ -63,6 +63,56 @@ TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
   EXPECT_TRUE(log_.segments().empty());
 }
 
+TEST_F(IndexTest, OverItsBudgetKnowsItsScopeAndTheBounds) {
+  constexpr uint64_t kBudget = 16;
+  Dice dice(4);
+  FileIndex index(pool_, UINT64_MAX, kBudget);
+  index.set_scope(kNowhere);
+  index.set_holders(std::array{Holder::of(log_)});
+  std::array writers{Appender(log_), Appender(log_)};
+  std::string model;
+  for (uint64_t step = 0; step < 600; ++step) {
+    Pattern pattern = dice.pattern(1000);
+    pattern.start += step * 200;
+    const std::string data = dice.bytes(pattern.bytes());
+    Appender& writer = writers.at(dice.below(2));
+    ASSERT_TRUE(append(writer, pattern, data));
+    paint(model, pattern, data);
+    if (dice.below(3) != 0) writer.seal();
+    if (step % 250 == 249) drain_log(*file_, log_, {.range = {0, step * 50}});
+
+    const FileOffset first = dice.below(model.size());
+    const Extent wanted{first, std::min<uint64_t>(model.size(), first + 3000)};
+    index.refresh(FileIndex::Poll::kAll);
+    if (index.focus(wanted)) index.refresh(FileIndex::Poll::kAll);
+    ASSERT_EQ(index.bounds().end, model.size());
+    std::string real = contents_of(scratch_ / "file");
+    real.resize(model.size());
+    ASSERT_TRUE(overlaid(real, index).substr(first, wanted.size()) == model.substr(first, wanted.size())) << step;
+  }
+  EXPECT_LT(index.snapshots()[0].items().size(), log_.segments().size() / 2);
+}
+
+TEST_F(IndexTest, FindsAnOverlapInAnyWindow) {
+  FileLog other = *buffered(pool_, scratch_ / "other")->begin_writing(DrainMode::kManual);
+  const auto write = [&](const FileLog& log, FileOffset offset) {
+    Appender appender(log);
+    EXPECT_TRUE(append(appender, {offset, 2}, "xy"));
+    appender.seal();
+  };
+  const auto overlaps = [&] {
+    FileIndex index(pool_, UINT64_MAX, 4);
+    index.set_scope(kNowhere);
+    index.set_holders(std::array{Holder::of(log_), Holder::of(other)});
+    index.refresh(FileIndex::Poll::kAll);
+    return index.overlaps_others(Holder::of(log_));
+  };
+  for (uint64_t i = 0; i < 200; ++i) write(i % 2 == 0 ? log_ : other, i * 1000);
+  EXPECT_FALSE(overlaps());
+  write(other, 150'001);
+  EXPECT_TRUE(overlaps());
+}
+
 TEST_F(IndexTest, ARegularPatternCostsNothingForEachWrite) {
   Appender appender(log_);
   constexpr uint64_t kWrites = 200'000;

@@ -1,0 +1,7 @@
+add_executable(scale_simulation scale_simulation.cpp simulated_job.cpp)
+target_link_libraries(scale_simulation PRIVATE pmembb_drain_plan nlohmann_json::nlohmann_json)
+
+# 4,800 ranks with 1 GiB each. An index of all their segments would break the limit on memory.
+foreach(pattern segmented strided subarray)
+  pmembb_test(scale.${pattern} LABELS scale COMMAND scale_simulation ${pattern} 4 4 6 512)
+endforeach()
