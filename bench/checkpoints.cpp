@@ -13,31 +13,31 @@
 namespace pmembb::bench {
 namespace {
 
-std::unique_ptr<Interface> MakeInterface(const Options& options, int rank, MPI_Info hints) {
+std::unique_ptr<Interface> make_interface(const Options& options, int rank, MPI_Info hints) {
   switch (options.api) {
     case Api::kCopy:
-      return MakeCopyLimit(MakeLayout(options, rank, 0));
+      return make_copy_limit(make_layout(options, rank, 0));
     case Api::kGet:
-      return MakeGetBaseline(MakeLayout(options, rank, 0));
+      return make_get_baseline(make_layout(options, rank, 0));
     case Api::kHdf5:
 #ifdef PMEMBB_BENCH_HDF5
-      return MakeHdf5(options, hints);
+      return make_hdf5(options, hints);
 #else
       throw std::runtime_error("built without parallel HDF5");
 #endif
     case Api::kPnetcdf:
 #ifdef PMEMBB_BENCH_PNETCDF
-      return MakePnetcdf(options, hints);
+      return make_pnetcdf(options, hints);
 #else
       throw std::runtime_error("built without PnetCDF");
 #endif
     default:
-      return MakeMpiIo(options, hints);
+      return make_mpi_io(options, hints);
   }
 }
 
 // Counts this thread's CPU time, so that whatever takes the core away from the program makes the loop longer.
-void Compute(double seconds) {
+void compute(double seconds) {
   const auto used = [] {
     timespec now{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -48,7 +48,7 @@ void Compute(double seconds) {
 }
 
 // Pushes the data out of the caches, as a program's own work would.
-void EvictCaches() {
+void evict_caches() {
   constexpr long kMiB = 1 << 20;
   static std::vector<char> ballast(std::clamp(2 * sysconf(_SC_LEVEL3_CACHE_SIZE), 32 * kMiB, 256 * kMiB), 1);
   const volatile char* bytes = ballast.data();
@@ -57,7 +57,7 @@ void EvictCaches() {
 
 // A virtual machine hands free memory back to its host, and the next use of such a page costs ten times the usual. This
 // uses and frees the pages that the page cache will get next.
-void WarmFreeMemory(int64_t bytes) {
+void warm_free_memory(int64_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   madvise(memory, bytes, MADV_HUGEPAGE);
   madvise(memory, bytes, MADV_POPULATE_WRITE);
@@ -76,33 +76,33 @@ class Series {
  public:
   Series(const Options& options, int rank, Interface& interface) : options_(options), interface_(interface) {
     for (int step = 0; step < options.steps; ++step) {
-      written_.push_back(MakeLayout(options, rank, step));
-      read_.push_back(MakeLayout(options, (rank + options.neighbour) % options.ranks, step));
+      written_.push_back(make_layout(options, rank, step));
+      read_.push_back(make_layout(options, (rank + options.neighbour) % options.ranks, step));
     }
     buffer_.resize(std::max(written_[0].bytes, read_[0].bytes) + kPage);
     data_ = buffer_.data() + (kPage - reinterpret_cast<uintptr_t>(buffer_.data()) % kPage);
   }
 
-  Repetition Run(uint64_t seed) {
+  Repetition run(uint64_t seed) {
     Repetition times;
     if (options_.write) {
-      Remove();
-      times.loop_seconds = TimeTogether([&] {
+      remove();
+      times.loop_seconds = time_together([&] {
         for (const Layout& layout : written_) times.write_seconds += Write(layout, seed);
       });
     }
     if (options_.read) {
-      for (const Layout& layout : read_) times.read_seconds += Read(layout, seed);
+      for (const Layout& layout : read_) times.read_seconds += read(layout, seed);
     }
     return times;
   }
 
-  void Remove() {
+  void remove() {
     MPI_Barrier(MPI_COMM_WORLD);
-    for (const Layout& layout : written_) interface_.Remove(layout);
+    for (const Layout& layout : written_) interface_.remove(layout);
   }
 
-  int64_t TotalBytes() const {
+  int64_t total_bytes() const {
     int64_t bytes = written_[0].bytes * options_.steps;
     MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
     return bytes;
@@ -112,23 +112,23 @@ class Series {
   static constexpr int64_t kPage = 4096;
 
   double Write(const Layout& layout, uint64_t seed) {
-    Compute(options_.compute_seconds);
-    Fill(layout, seed, data_);
-    WarmFreeMemory(3 * layout.bytes);
-    EvictCaches();
-    return TimeTogether([&] { interface_.Write(layout, data_); });
+    compute(options_.compute_seconds);
+    fill(layout, seed, data_);
+    warm_free_memory(3 * layout.bytes);
+    evict_caches();
+    return time_together([&] { interface_.Write(layout, data_); });
   }
 
-  double Read(const Layout& layout, uint64_t seed) {
+  double read(const Layout& layout, uint64_t seed) {
     std::fill_n(data_, layout.bytes, std::byte{0});
-    EvictCaches();
-    const double seconds = TimeTogether([&] { interface_.Read(layout, data_); });
+    evict_caches();
+    const double seconds = time_together([&] { interface_.read(layout, data_); });
     if (options_.api == Api::kShared) {
-      uint64_t imbalance = Imbalance(layout, seed, data_);
+      uint64_t imbalance = imbalance_of(layout, seed, data_);
       MPI_Allreduce(MPI_IN_PLACE, &imbalance, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
       if (imbalance != 0) throw std::runtime_error(options_.path + ": wrong, lost or repeated records");
     } else {
-      Verify(layout, seed, data_);
+      verify(layout, seed, data_);
     }
     return seconds;
   }
@@ -142,15 +142,15 @@ class Series {
 };
 
 // Grows the size until it reaches --size or the slower phase takes about --fit seconds.
-int64_t FitSize(Options options, int rank, Interface& interface) {
+int64_t fit_size(Options options, int rank, Interface& interface) {
   constexpr double kLargestGrowth = 16;
   const int64_t limit = options.size;
   options.size = std::max<int64_t>(options.transfer, 64 << 10);
   for (bool first = true; options.size < limit; first = false) {
     Series series(options, rank, interface);
-    if (first) series.Run(~options.seed);  // the first open loads components
-    const Repetition times = series.Run(~options.seed);
-    series.Remove();
+    if (first) series.run(~options.seed);  // the first open loads components
+    const Repetition times = series.run(~options.seed);
+    series.remove();
     const double growth = options.fit_seconds / std::max(times.write_seconds, times.read_seconds);
     options.size = static_cast<int64_t>(static_cast<double>(options.size) * std::clamp(growth, 1.0, kLargestGrowth));
     if (growth < 2) break;
@@ -158,29 +158,29 @@ int64_t FitSize(Options options, int rank, Interface& interface) {
   return std::min(options.size, limit);
 }
 
-CheckpointTimes Repeat(Options options, int rank, Interface& interface) {
-  if (options.fit_seconds > 0) options.size = FitSize(options, rank, interface);
+CheckpointTimes repeat(Options options, int rank, Interface& interface) {
+  if (options.fit_seconds > 0) options.size = fit_size(options, rank, interface);
   Series series(options, rank, interface);
-  CheckpointTimes all{options.size, series.TotalBytes()};
+  CheckpointTimes all{options.size, series.total_bytes()};
   // Each repetition writes other data, so that a stale byte shows. The last one's is what later launches expect.
   for (int left = options.warm_ups + options.repetitions - 1; left >= 0; --left) {
-    const Repetition times = series.Run(options.seed + (options.write ? left : 0));
+    const Repetition times = series.run(options.seed + (options.write ? left : 0));
     if (left >= options.repetitions) continue;
     if (options.write) all.write_seconds.push_back(times.write_seconds);
     if (options.read) all.read_seconds.push_back(times.read_seconds);
     if (options.write && options.compute_seconds > 0) all.loop_seconds.push_back(times.loop_seconds);
   }
-  if (options.remove) series.Remove();
+  if (options.remove) series.remove();
   return all;
 }
 
 }  // namespace
 
-CheckpointTimes TimeCheckpoints(const Options& options, int rank) {
+CheckpointTimes time_checkpoints(const Options& options, int rank) {
   MPI_Info hints = MPI_INFO_NULL;
   MPI_Info_create(&hints);
   for (const auto& [key, value] : options.hints) MPI_Info_set(hints, key.c_str(), value.c_str());
-  CheckpointTimes times = Repeat(options, rank, *MakeInterface(options, rank, hints));
+  CheckpointTimes times = repeat(options, rank, *make_interface(options, rank, hints));
   MPI_Info_free(&hints);
   return times;
 }

@@ -17,6 +17,6 @@ struct CheckpointTimes {
 };
 
 // Collective. Throws if a byte reads back wrong.
-CheckpointTimes TimeCheckpoints(const Options& options, int rank);
+CheckpointTimes time_checkpoints(const Options& options, int rank);
 
 }  // namespace pmembb::bench

@@ -14,41 +14,41 @@ namespace {
 
 constexpr int64_t kWordSize = sizeof(uint64_t);
 
-uint64_t Mix(uint64_t value) {
+uint64_t mix(uint64_t value) {
   value *= 0x9e3779b97f4a7c15;
   return value ^ (value >> 32);
 }
 
-void Generate(const Share& share, uint64_t seed, Piece piece, std::byte* out) {
-  uint64_t counter = Mix(Mix(seed + 1) + share.id) + piece.offset / kWordSize;
+void generate(const Share& share, uint64_t seed, Piece piece, std::byte* out) {
+  uint64_t counter = mix(mix(seed + 1) + share.id) + piece.offset / kWordSize;
   const auto partial_word = [&](int64_t skip) {
-    const uint64_t word = Mix(counter++);
+    const uint64_t word = mix(counter++);
     const int64_t length = std::min(piece.length, kWordSize - skip);
     out = std::copy_n(reinterpret_cast<const std::byte*>(&word) + skip, length, out);
     piece.length -= length;
   };
   if (piece.offset % kWordSize != 0) partial_word(piece.offset % kWordSize);
   for (; piece.length >= kWordSize; piece.length -= kWordSize, out += kWordSize) {
-    const uint64_t word = Mix(counter++);
+    const uint64_t word = mix(counter++);
     std::memcpy(out, &word, kWordSize);
   }
   if (piece.length > 0) partial_word(0);
 }
 
-void VerifyPiece(const Share& share, uint64_t seed, Piece piece, const std::byte* data) {
+void verify_piece(const Share& share, uint64_t seed, Piece piece, const std::byte* data) {
   std::array<std::byte, 16384> expected;
   for (int64_t done = 0; done < piece.length; done += std::ssize(expected)) {
     const int64_t length = std::min(piece.length - done, std::ssize(expected));
-    Generate(share, seed, {piece.offset + done, length}, expected.data());
+    generate(share, seed, {piece.offset + done, length}, expected.data());
     if (std::memcmp(data + done, expected.data(), length) == 0) continue;
     const std::byte* wrong = std::mismatch(data + done, data + done + length, expected.begin()).first;
     throw std::runtime_error(fmt::format("{}: wrong byte at offset {}", share.path, piece.offset + (wrong - data)));
   }
 }
 
-uint64_t PieceImbalance(const Share& share, uint64_t seed, Piece piece, const std::byte* data) {
+uint64_t piece_imbalance(const Share& share, uint64_t seed, Piece piece, const std::byte* data) {
   std::vector<std::byte> expected(piece.length);
-  Generate(share, seed, piece, expected.data());
+  generate(share, seed, piece, expected.data());
   const auto hash = [&](const std::byte* bytes) {
     return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes), expected.size()});
   };
@@ -56,7 +56,7 @@ uint64_t PieceImbalance(const Share& share, uint64_t seed, Piece piece, const st
 }
 
 template <typename Byte, typename Visit>
-void ForEachPiece(const Layout& layout, Byte* data, Visit visit) {
+void for_each_piece(const Layout& layout, Byte* data, Visit visit) {
   for (const Share& share : layout.shares) {
     for (const Piece& piece : share.pieces) {
       visit(share, piece, data);
@@ -65,7 +65,7 @@ void ForEachPiece(const Layout& layout, Byte* data, Visit visit) {
   }
 }
 
-void VerifyRealFile(const Options& options, const Share& share) {
+void verify_real_file(const Options& options, const Share& share) {
   const auto size = static_cast<int64_t>(std::filesystem::file_size(share.path));
   if (size != share.end) throw std::runtime_error(fmt::format("{}: {} bytes, not {}", share.path, size, share.end));
   const bool any_order = options.api == Api::kShared;
@@ -79,9 +79,9 @@ void VerifyRealFile(const Options& options, const Share& share) {
       throw std::runtime_error(fmt::format("{}: cannot read at offset {}", share.path, offset));
     }
     if (any_order) {
-      imbalance += PieceImbalance(share, options.seed, piece, block.data());
+      imbalance += piece_imbalance(share, options.seed, piece, block.data());
     } else {
-      VerifyPiece(share, options.seed, piece, block.data());
+      verify_piece(share, options.seed, piece, block.data());
     }
   }
   if (imbalance != 0) throw std::runtime_error(share.path + ": wrong, lost or repeated records");
@@ -89,30 +89,31 @@ void VerifyRealFile(const Options& options, const Share& share) {
 
 }  // namespace
 
-void Fill(const Layout& layout, uint64_t seed, std::byte* data) {
-  ForEachPiece(layout, data, [&](const Share& share, Piece piece, std::byte* at) { Generate(share, seed, piece, at); });
+void fill(const Layout& layout, uint64_t seed, std::byte* data) {
+  for_each_piece(layout, data,
+                 [&](const Share& share, Piece piece, std::byte* at) { generate(share, seed, piece, at); });
 }
 
-void Verify(const Layout& layout, uint64_t seed, const std::byte* data) {
-  ForEachPiece(layout, data,
-               [&](const Share& share, Piece piece, const std::byte* at) { VerifyPiece(share, seed, piece, at); });
+void verify(const Layout& layout, uint64_t seed, const std::byte* data) {
+  for_each_piece(layout, data,
+                 [&](const Share& share, Piece piece, const std::byte* at) { verify_piece(share, seed, piece, at); });
 }
 
-uint64_t Imbalance(const Layout& layout, uint64_t seed, const std::byte* data) {
+uint64_t imbalance_of(const Layout& layout, uint64_t seed, const std::byte* data) {
   uint64_t sum = 0;
-  ForEachPiece(layout, data, [&](const Share& share, Piece piece, const std::byte* at) {
-    sum += PieceImbalance(share, seed, piece, at);
+  for_each_piece(layout, data, [&](const Share& share, Piece piece, const std::byte* at) {
+    sum += piece_imbalance(share, seed, piece, at);
   });
   return sum;
 }
 
-int64_t VerifyRealFiles(const Options& options) {
+int64_t verify_real_files(const Options& options) {
   int64_t bytes = 0;
   for (int step = 0; step < options.steps; ++step) {
     for (int rank = 0; rank < options.ranks; ++rank) {
-      const Layout layout = MakeLayout(options, rank, step);
+      const Layout layout = make_layout(options, rank, step);
       for (const Share& share : layout.shares) {
-        VerifyRealFile(options, share);
+        verify_real_file(options, share);
         bytes += share.end - share.begin;
       }
       if (!layout.shares.front().exclusive) break;

@@ -9,12 +9,12 @@
 namespace pmembb::bench {
 namespace {
 
-int64_t TransferCount(const Options& options) { return std::max<int64_t>(1, options.size / options.transfer); }
+int64_t transfer_count(const Options& options) { return std::max<int64_t>(1, options.size / options.transfer); }
 
 // Transfer i goes to slot `first + i * stride` of a file of `slots` transfers.
-void PlaceTransfers(const Options& options, int64_t first, int64_t stride, int64_t slots, Share& share) {
+void place_transfers(const Options& options, int64_t first, int64_t stride, int64_t slots, Share& share) {
   share.end = slots * options.transfer;
-  share.pieces.resize(TransferCount(options));
+  share.pieces.resize(transfer_count(options));
   for (Piece& piece : share.pieces) {
     piece = {first * options.transfer, options.transfer};
     first += stride;
@@ -22,8 +22,8 @@ void PlaceTransfers(const Options& options, int64_t first, int64_t stride, int64
 }
 
 // Like IOR's -z: each slot belongs to a random rank, and each rank visits its slots in random order.
-void PlaceRandomly(const Options& options, int rank, Share& share) {
-  std::vector<int64_t> slots(TransferCount(options) * options.ranks);
+void place_randomly(const Options& options, int rank, Share& share) {
+  std::vector<int64_t> slots(transfer_count(options) * options.ranks);
   std::iota(slots.begin(), slots.end(), 0);
   std::shuffle(slots.begin(), slots.end(), std::mt19937_64(options.seed));
   share.end = std::ssize(slots) * options.transfer;
@@ -33,7 +33,7 @@ void PlaceRandomly(const Options& options, int rank, Share& share) {
 }
 
 // Nine arrays for each rank, 38 bytes a particle, behind a header that rank 0 writes last.
-void PlaceParticles(const Options& options, int rank, Share& share) {
+void place_particles(const Options& options, int rank, Share& share) {
   constexpr int64_t kHeaderSize = 24 << 20;
   constexpr int64_t kParticleSize = 38;
   const int64_t particles = std::max<int64_t>(1, options.size / kParticleSize);
@@ -47,7 +47,7 @@ void PlaceParticles(const Options& options, int rank, Share& share) {
 }
 
 // Splits the fastest dimension first, so that even two ranks interleave their rows.
-std::array<int, 3> ProcessGrid(int ranks) {
+std::array<int, 3> process_grid(int ranks) {
   std::array<int, 3> grid{1, 1, 1};
   for (int factor = 2; ranks > 1; ++factor) {
     for (; ranks % factor == 0; ranks /= factor) *std::min_element(grid.rbegin(), grid.rend()) *= factor;
@@ -55,10 +55,10 @@ std::array<int, 3> ProcessGrid(int ranks) {
   return grid;
 }
 
-void PlaceSubarray(const Options& options, int rank, Share& share) {
-  const int64_t rows = TransferCount(options);
+void place_subarray(const Options& options, int rank, Share& share) {
+  const int64_t rows = transfer_count(options);
   const int64_t rows_in_plane = std::min<int64_t>(rows, 128);
-  const std::array<int, 3> grid = ProcessGrid(options.ranks);
+  const std::array<int, 3> grid = process_grid(options.ranks);
   Subarray array{};
   array.part = {static_cast<int>(rows / rows_in_plane), static_cast<int>(rows_in_plane),
                 static_cast<int>(options.transfer)};
@@ -78,7 +78,7 @@ void PlaceSubarray(const Options& options, int rank, Share& share) {
 
 }  // namespace
 
-Layout MakeLayout(const Options& options, int rank, int step) {
+Layout make_layout(const Options& options, int rank, int step) {
   Layout layout{rank, 0, {}};
   const Share common{.path = options.steps == 1 ? options.path : fmt::format("{}.step{}", options.path, step),
                      .id = static_cast<uint64_t>(step) << 32};
@@ -91,19 +91,19 @@ Layout MakeLayout(const Options& options, int rank, int step) {
     return share;
   };
 
-  const int64_t count = TransferCount(options);
+  const int64_t count = transfer_count(options);
   switch (options.pattern) {
     case Pattern::kSegmented:
-      PlaceTransfers(options, rank * count, 1, count * options.ranks, shared_file());
+      place_transfers(options, rank * count, 1, count * options.ranks, shared_file());
       break;
     case Pattern::kStrided:
-      PlaceTransfers(options, rank, options.ranks, count * options.ranks, shared_file());
+      place_transfers(options, rank, options.ranks, count * options.ranks, shared_file());
       break;
     case Pattern::kRandom:
-      PlaceRandomly(options, rank, shared_file());
+      place_randomly(options, rank, shared_file());
       break;
     case Pattern::kFilePerProcess:
-      PlaceTransfers(options, 0, 1, count, own_file(rank));
+      place_transfers(options, 0, 1, count, own_file(rank));
       break;
     case Pattern::kSmallFiles:
       for (int64_t i = 0; i < count; ++i) {
@@ -113,10 +113,10 @@ Layout MakeLayout(const Options& options, int rank, int step) {
       }
       break;
     case Pattern::kHacc:
-      PlaceParticles(options, rank, shared_file());
+      place_particles(options, rank, shared_file());
       break;
     case Pattern::kSubarray:
-      PlaceSubarray(options, rank, shared_file());
+      place_subarray(options, rank, shared_file());
       break;
   }
   for (const Share& share : layout.shares) {

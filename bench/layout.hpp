@@ -43,6 +43,6 @@ struct Layout {
   std::vector<Share> shares;
 };
 
-Layout MakeLayout(const Options& options, int rank, int step);
+Layout make_layout(const Options& options, int rank, int step);
 
 }  // namespace pmembb::bench

@@ -14,7 +14,7 @@ namespace {
 
 // Lays the pieces out one after another, each on a cache line of its own, and returns the space that they take.
 template <typename Visit>
-int64_t ForEachSlot(const Layout& layout, Visit visit) {
+int64_t for_each_slot(const Layout& layout, Visit visit) {
   constexpr int64_t kLine = 64;
   int64_t in_slots = 0;
   int64_t in_data = 0;
@@ -31,7 +31,7 @@ int64_t ForEachSlot(const Layout& layout, Visit visit) {
 // Non-temporal, unfenced copies into a faulted-in tmpfs mapping, and memcpy out of it.
 class CopyLimit : public Interface {
  public:
-  explicit CopyLimit(const Layout& layout) : size_(ForEachSlot(layout, [](auto...) {})) {
+  explicit CopyLimit(const Layout& layout) : size_(for_each_slot(layout, [](auto...) {})) {
     const int file = memfd_create("pmembb-bench", MFD_CLOEXEC);
     void* address = MAP_FAILED;
     if (ftruncate(file, size_) == 0) address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -43,18 +43,18 @@ class CopyLimit : public Interface {
   ~CopyLimit() override { munmap(slots_, size_); }
 
   void Write(const Layout& layout, const std::byte* data) override {
-    ForEachSlot(layout, [&](int64_t slot, int64_t at, int64_t length) {
+    for_each_slot(layout, [&](int64_t slot, int64_t at, int64_t length) {
       pmem_memcpy(slots_ + slot, data + at, length, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
     });
     pmem_drain();
   }
 
-  void Read(const Layout& layout, std::byte* data) override {
-    ForEachSlot(layout,
-                [&](int64_t slot, int64_t at, int64_t length) { std::memcpy(data + at, slots_ + slot, length); });
+  void read(const Layout& layout, std::byte* data) override {
+    for_each_slot(layout,
+                  [&](int64_t slot, int64_t at, int64_t length) { std::memcpy(data + at, slots_ + slot, length); });
   }
 
-  void Remove(const Layout& /*layout*/) override {}
+  void remove(const Layout& /*layout*/) override {}
 
  protected:
   int64_t size_;
@@ -69,9 +69,9 @@ class GetBaseline final : public CopyLimit {
   }
   ~GetBaseline() override { MPI_Win_free(&window_); }
 
-  void Read(const Layout& layout, std::byte* data) override {
+  void read(const Layout& layout, std::byte* data) override {
     MPI_Win_lock(MPI_LOCK_SHARED, layout.rank, MPI_MODE_NOCHECK, window_);
-    ForEachSlot(layout, [&](int64_t slot, int64_t at, int64_t length) {
+    for_each_slot(layout, [&](int64_t slot, int64_t at, int64_t length) {
       const int count = static_cast<int>(length);
       MPI_Get(data + at, count, MPI_BYTE, layout.rank, slot, count, MPI_BYTE, window_);
       MPI_Win_flush_local(layout.rank, window_);
@@ -85,8 +85,8 @@ class GetBaseline final : public CopyLimit {
 
 }  // namespace
 
-std::unique_ptr<Interface> MakeCopyLimit(const Layout& layout) { return std::make_unique<CopyLimit>(layout); }
+std::unique_ptr<Interface> make_copy_limit(const Layout& layout) { return std::make_unique<CopyLimit>(layout); }
 
-std::unique_ptr<Interface> MakeGetBaseline(const Layout& layout) { return std::make_unique<GetBaseline>(layout); }
+std::unique_ptr<Interface> make_get_baseline(const Layout& layout) { return std::make_unique<GetBaseline>(layout); }
 
 }  // namespace pmembb::bench

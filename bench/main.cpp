@@ -15,37 +15,37 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json Checkpoints(const Options& options, int rank) {
-  const CheckpointTimes times = TimeCheckpoints(options, rank);
+Json checkpoints(const Options& options, int rank) {
+  const CheckpointTimes times = time_checkpoints(options, rank);
   const double gib = static_cast<double>(times.bytes) / (1 << 30);
   Json report{{"ranks", options.ranks}, {"transfer", options.transfer}, {"size", times.size}, {"bytes", times.bytes}};
   const auto add_phase = [&](const char* name, const std::vector<double>& seconds) {
     if (seconds.empty()) return;
     report[name] = {{"best_gib_per_second", gib / std::ranges::min(seconds)},
-                    {"median_gib_per_second", gib / Median(seconds)},
+                    {"median_gib_per_second", gib / median(seconds)},
                     {"seconds", seconds}};
   };
   add_phase("write", times.write_seconds);
   add_phase("read", times.read_seconds);
-  if (!times.loop_seconds.empty()) report["loop_seconds"] = Median(times.loop_seconds);
+  if (!times.loop_seconds.empty()) report["loop_seconds"] = median(times.loop_seconds);
   return report;
 }
 
 template <typename Call>
-double MicrosecondsEach(const Options& options, Call call) {
+double microseconds_each(const Options& options, Call call) {
   constexpr int kCalls = 2000;
   std::vector<double> samples;
   for (int i = -options.warm_ups; i < options.repetitions; ++i) {
-    const double seconds = TimeTogether([&] {
+    const double seconds = time_together([&] {
       for (int done = 0; done < kCalls; ++done) call();
     });
     if (i >= 0) samples.push_back(seconds * 1e6 / kCalls);
   }
-  return Median(samples);
+  return median(samples);
 }
 
 // What a job that does no I/O may notice.
-Json Idle(const Options& options, int rank) {
+Json idle(const Options& options, int rank) {
   const int partner = (rank ^ 1) < options.ranks ? rank ^ 1 : MPI_PROC_NULL;
   double value = 0;
   const auto ping_pong = [&] {
@@ -55,12 +55,12 @@ Json Idle(const Options& options, int rank) {
   };
   const auto barrier = [] { MPI_Barrier(MPI_COMM_WORLD); };
   const auto allreduce = [&] { MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); };
-  return {{"ping_pong_microseconds", MicrosecondsEach(options, ping_pong)},
-          {"barrier_microseconds", MicrosecondsEach(options, barrier)},
-          {"allreduce_microseconds", MicrosecondsEach(options, allreduce)}};
+  return {{"ping_pong_microseconds", microseconds_each(options, ping_pong)},
+          {"barrier_microseconds", microseconds_each(options, barrier)},
+          {"allreduce_microseconds", microseconds_each(options, allreduce)}};
 }
 
-void Print(const Options& options, const Json& report) {
+void print(const Options& options, const Json& report) {
   if (options.json) {
     fmt::print("{}\n", report.dump());
     return;
@@ -76,26 +76,26 @@ void Print(const Options& options, const Json& report) {
 }
 
 template <typename Work>
-double TimeAlone(Work work) {
+double time_alone(Work work) {
   const auto start = std::chrono::steady_clock::now();
   work();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Run(Options options) {
+void run(Options options) {
   if (options.check) {
-    Print(options, {{"verified_bytes", VerifyRealFiles(options)}});
+    print(options, {{"verified_bytes", verify_real_files(options)}});
     return;
   }
-  const double init_seconds = TimeAlone([] { MPI_Init(nullptr, nullptr); });
+  const double init_seconds = time_alone([] { MPI_Init(nullptr, nullptr); });
   MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &options.ranks);
-  Json report = options.idle ? Idle(options, rank) : Checkpoints(options, rank);
+  Json report = options.idle ? idle(options, rank) : checkpoints(options, rank);
   report["init_seconds"] = init_seconds;
-  report["finalize_seconds"] = TimeAlone(MPI_Finalize);
-  if (rank == 0) Print(options, report);
+  report["finalize_seconds"] = time_alone(MPI_Finalize);
+  if (rank == 0) print(options, report);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ void Run(Options options) {
 
 int main(int argc, char** argv) {
   try {
-    pmembb::bench::Run(pmembb::bench::ParseOptions(argc, argv));
+    pmembb::bench::run(pmembb::bench::parse_options(argc, argv));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "pmembb-bench: %s\n", error.what());
     std::_Exit(EXIT_FAILURE);  // mpiexec ends the other ranks; exit handlers could wait for them

@@ -8,8 +8,8 @@ namespace pmembb::bench {
 namespace {
 
 // Calls `move(offset, data, count, type)` for each transfer of a share, and returns the end of its data in memory.
-template <typename Byte, typename Move>
-Byte* ForEachTransfer(MPI_File file, MPI_Info hints, const Share& share, Byte* data, Move move) {
+template <typename Byte, typename move_share>
+Byte* for_each_transfer(MPI_File file, MPI_Info hints, const Share& share, Byte* data, move_share move) {
   if (!share.subarray) {
     for (const Piece& piece : share.pieces) {
       move(piece.offset, data, static_cast<int>(piece.length), MPI_BYTE);
@@ -55,26 +55,26 @@ class MpiIo final : public Interface {
  public:
   MpiIo(const Options& options, MPI_Info hints) : api_(options.api), sync_(options.sync), hints_(hints) {}
 
-  void Write(const Layout& layout, const std::byte* data) override { MoveAll<WriteCalls>(layout, data, sync_); }
-  void Read(const Layout& layout, std::byte* data) override { MoveAll<ReadCalls>(layout, data, false); }
+  void Write(const Layout& layout, const std::byte* data) override { move_all<WriteCalls>(layout, data, sync_); }
+  void read(const Layout& layout, std::byte* data) override { move_all<ReadCalls>(layout, data, false); }
 
  private:
   static constexpr int kRequestsInFlight = 16;
 
   template <typename Calls>
-  void MoveAll(const Layout& layout, typename Calls::Byte* data, bool sync) {
+  void move_all(const Layout& layout, typename Calls::Byte* data, bool sync) {
     for (const Share& share : layout.shares) {
       MPI_File file = MPI_FILE_NULL;
       MPI_File_open(share.exclusive ? MPI_COMM_SELF : MPI_COMM_WORLD, share.path.c_str(), Calls::kMode, hints_, &file);
-      data = Move<Calls>(file, share, data);
+      data = move_share<Calls>(file, share, data);
       if (sync) MPI_File_sync(file);
       MPI_File_close(&file);
     }
   }
 
   template <typename Calls>
-  typename Calls::Byte* Move(MPI_File file, const Share& share, typename Calls::Byte* data) {
-    const auto each = [&](auto move) { return ForEachTransfer(file, hints_, share, data, move); };
+  typename Calls::Byte* move_share(MPI_File file, const Share& share, typename Calls::Byte* data) {
+    const auto each = [&](auto move) { return for_each_transfer(file, hints_, share, data, move); };
     MPI_Status status;
     switch (api_) {
       case Api::kCollective:
@@ -106,7 +106,7 @@ class MpiIo final : public Interface {
 
 }  // namespace
 
-std::unique_ptr<Interface> MakeMpiIo(const Options& options, MPI_Info hints) {
+std::unique_ptr<Interface> make_mpi_io(const Options& options, MPI_Info hints) {
   return std::make_unique<MpiIo>(options, hints);
 }
 

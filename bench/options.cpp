@@ -12,7 +12,7 @@ constexpr const char* kExamples = R"(Examples:
   pmembb-bench FILE -p strided -t 47008 -s 256M --check 2
   mpiexec -n 2 pmembb-bench -i copy -t 47008 -s 256M --warm-ups 1 -r 5)";
 
-const std::map<std::string, Pattern>& Patterns() {
+const std::map<std::string, Pattern>& all_patterns() {
   static const std::map<std::string, Pattern> names{
       {"segmented", Pattern::kSegmented},    {"strided", Pattern::kStrided},
       {"random", Pattern::kRandom},          {"file-per-process", Pattern::kFilePerProcess},
@@ -21,7 +21,7 @@ const std::map<std::string, Pattern>& Patterns() {
   return names;
 }
 
-const std::map<std::string, Api>& Apis() {
+const std::map<std::string, Api>& all_apis() {
   static const std::map<std::string, Api> names{{"independent", Api::kIndependent},
                                                 {"collective", Api::kCollective},
                                                 {"nonblocking", Api::kNonblocking},
@@ -34,31 +34,31 @@ const std::map<std::string, Api>& Apis() {
   return names;
 }
 
-void Require(bool condition, const std::string& message) {
+void require(bool condition, const std::string& message) {
   if (!condition) throw CLI::ValidationError(message);
 }
 
-void Validate(const Options& options) {
+void validate(const Options& options) {
   const auto api_is = [&](auto... apis) { return ((options.api == apis) || ...); };
   const auto pattern_is = [&](auto... patterns) { return ((options.pattern == patterns) || ...); };
   if (api_is(Api::kCopy, Api::kGet)) {
-    Require(options.write && options.steps == 1 && !options.check,
+    require(options.write && options.steps == 1 && !options.check,
             "copy and get have no file: drop --no-write, --steps and --check");
   } else {
-    Require(options.idle || !options.path.empty(), "FILE is required");
+    require(options.idle || !options.path.empty(), "FILE is required");
   }
-  Require(options.write || options.read, "--no-write and --no-read leave nothing to do");
-  Require(!api_is(Api::kCopy) || options.neighbour == 0, "copy reads its own data: drop --neighbour");
-  Require(!api_is(Api::kShared, Api::kOrdered) || (pattern_is(Pattern::kStrided) && options.neighbour == 0),
+  require(options.write || options.read, "--no-write and --no-read leave nothing to do");
+  require(!api_is(Api::kCopy) || options.neighbour == 0, "copy reads its own data: drop --neighbour");
+  require(!api_is(Api::kShared, Api::kOrdered) || (pattern_is(Pattern::kStrided) && options.neighbour == 0),
           "the shared pointer needs --pattern strided, without --neighbour");
-  Require(!api_is(Api::kHdf5, Api::kPnetcdf) || pattern_is(Pattern::kSubarray),
+  require(!api_is(Api::kHdf5, Api::kPnetcdf) || pattern_is(Pattern::kSubarray),
           "hdf5 and pnetcdf need --pattern subarray");
-  Require(!api_is(Api::kCollective) || !pattern_is(Pattern::kHacc), "hacc is written independently");
+  require(!api_is(Api::kCollective) || !pattern_is(Pattern::kHacc), "hacc is written independently");
 }
 
 }  // namespace
 
-Options ParseOptions(int argc, char** argv) {
+Options parse_options(int argc, char** argv) {
   Options options;
   std::string pattern = "segmented";
   std::string api = "independent";
@@ -69,11 +69,11 @@ Options ParseOptions(int argc, char** argv) {
   app.footer(kExamples);
   app.add_option("FILE", options.path, "The file to write and read; an old one is deleted first");
   app.add_option("-p,--pattern", pattern, "Who owns which bytes (default: segmented)")
-      ->check(CLI::IsMember(Patterns()));
+      ->check(CLI::IsMember(all_patterns()));
   auto* api_option = app.add_option("-i,--interface", api,
                                     "The calls to use (default: independent, and collective for subarray). Without a "
                                     "file: copy is the medium's limit, and get is one MPI_Get for each read")
-                         ->check(CLI::IsMember(Apis()));
+                         ->check(CLI::IsMember(all_apis()));
   auto* transfer_option =
       app.add_option("-t,--transfer", options.transfer, "Bytes in a call or small file (1M), or subarray row (512)")
           ->transform(bytes)
@@ -106,18 +106,18 @@ Options ParseOptions(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     options.check = !check->empty();
-    options.pattern = Patterns().at(pattern);
-    options.api = Apis().at(api);
+    options.pattern = all_patterns().at(pattern);
+    options.api = all_apis().at(api);
     if (options.pattern == Pattern::kSubarray) {
       if (api_option->empty()) options.api = Api::kCollective;
       if (transfer_option->empty()) options.transfer = 512;
     }
     for (const std::string& hint : hints) {
       const size_t equals = hint.find('=');
-      Require(equals != std::string::npos, "--hint " + hint + " is not KEY=VALUE");
+      require(equals != std::string::npos, "--hint " + hint + " is not KEY=VALUE");
       options.hints[hint.substr(0, equals)] = hint.substr(equals + 1);
     }
-    Validate(options);
+    validate(options);
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error));
   }

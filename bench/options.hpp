@@ -37,6 +37,6 @@ struct Options {
 };
 
 // Exits after printing help or a usage error.
-Options ParseOptions(int argc, char** argv);
+Options parse_options(int argc, char** argv);
 
 }  // namespace pmembb::bench

@@ -10,7 +10,7 @@ namespace pmembb::bench {
 // Starts `work` on all ranks together, and returns the seconds that the slowest took. No two ranks' clocks are
 // compared.
 template <typename Work>
-double TimeTogether(Work work) {
+double time_together(Work work) {
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
   work();
@@ -19,7 +19,7 @@ double TimeTogether(Work work) {
   return seconds;
 }
 
-inline double Median(std::vector<double> samples) {
+inline double median(std::vector<double> samples) {
   std::ranges::sort(samples);
   return (samples[samples.size() / 2] + samples[(samples.size() - 1) / 2]) / 2;
 }

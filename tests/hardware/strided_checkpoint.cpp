@@ -21,19 +21,19 @@ constexpr int kBlockWords = 125;
 constexpr int kBlocks = 1024;
 constexpr uint64_t kTag = 0x54504b43;
 
-[[noreturn]] void Fail(const char* message) {
+[[noreturn]] void fail(const char* message) {
   std::fprintf(stderr, "%s\n", message);
   MPI_Abort(MPI_COMM_WORLD, 1);
   std::abort();
 }
 
 // The guests share the current folder, so files there signal between ranks without MPI.
-void Signal(const char* name) { std::ofstream(name).close(); }
+void signal(const char* name) { std::ofstream(name).close(); }
 
-void Await(const char* name, const char* failure) {
+void await(const char* name, const char* failure) {
   const auto deadline = std::chrono::steady_clock::now() + 60s;
   while (!std::filesystem::exists(name)) {
-    if (std::chrono::steady_clock::now() > deadline) Fail(failure);
+    if (std::chrono::steady_clock::now() > deadline) fail(failure);
     std::this_thread::sleep_for(100ms);
   }
 }
@@ -43,16 +43,16 @@ class Checkpoint {
   explicit Checkpoint(const char* path) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
     if (MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file_) != MPI_SUCCESS) {
-      Fail("cannot open the checkpoint");
+      fail("cannot open the checkpoint");
     }
     MPI_File_set_errhandler(file_, MPI_ERRORS_ARE_FATAL);
   }
   Checkpoint(const Checkpoint&) = delete;
   ~Checkpoint() { MPI_File_close(&file_); }
 
-  void WriteAndSync(int rank) {
+  void write_and_sync(int rank) {
     View(rank);
-    const std::vector<uint64_t> words = WordsOf(rank);
+    const std::vector<uint64_t> words = words_of(rank);
     MPI_File_write_at(file_, 0, words.data(), static_cast<int>(words.size()), MPI_UINT64_T, MPI_STATUS_IGNORE);
     MPI_File_sync(file_);
     MPI_Barrier(MPI_COMM_WORLD);
@@ -67,13 +67,13 @@ class Checkpoint {
     MPI_Type_free(&blocks);
   }
 
-  void ExpectViewHolds(int owner) {
+  void expect_view_holds(int owner) {
     std::vector<uint64_t> words(kBlocks * kBlockWords);
     MPI_File_read_at(file_, 0, words.data(), static_cast<int>(words.size()), MPI_UINT64_T, MPI_STATUS_IGNORE);
-    if (words != WordsOf(owner)) Fail("the read returned wrong data");
+    if (words != words_of(owner)) fail("the read returned wrong data");
   }
 
-  void PrintHint(const char* key) {
+  void print_hint(const char* key) {
     MPI_Info info;
     MPI_File_get_info(file_, &info);
     char value[MPI_MAX_INFO_VAL + 1] = "";
@@ -84,7 +84,7 @@ class Checkpoint {
   }
 
  private:
-  std::vector<uint64_t> WordsOf(int owner) const {
+  std::vector<uint64_t> words_of(int owner) const {
     std::vector<uint64_t> words(kBlocks * kBlockWords);
     for (uint64_t i = 0; i < words.size(); ++i) {
       const uint64_t in_file = (i / kBlockWords * ranks_ + owner) * kBlockWords + i % kBlockWords;
@@ -98,34 +98,34 @@ class Checkpoint {
 };
 
 // Rank 1 stays outside MPI until rank 0 has read its blocks, so a read that needs the owner's help never ends.
-void ReadFromSleeper(Checkpoint& checkpoint, int rank) {
+void read_from_sleeper(Checkpoint& checkpoint, int rank) {
   checkpoint.View(1);
   if (rank == 1) {
-    Signal("asleep");
-    Await("read", "the read did not complete while its owner slept");
+    signal("asleep");
+    await("read", "the read did not complete while its owner slept");
   } else {
-    Await("asleep", "the owner did not fall asleep");
-    checkpoint.ExpectViewHolds(1);
-    Signal("read");
+    await("asleep", "the owner did not fall asleep");
+    checkpoint.expect_view_holds(1);
+    signal("read");
   }
 }
 
-void Run(const std::string& scenario, const char* path) {
+void run(const std::string& scenario, const char* path) {
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   Checkpoint checkpoint(path);
-  checkpoint.WriteAndSync(rank);
+  checkpoint.write_and_sync(rank);
   if (rank == 0) {
-    checkpoint.PrintHint("pmembb_medium");
-    checkpoint.PrintHint("pmembb_transport");
+    checkpoint.print_hint("pmembb_medium");
+    checkpoint.print_hint("pmembb_transport");
   }
   if (scenario == "read-from-sleeper") {
-    ReadFromSleeper(checkpoint, rank);
+    read_from_sleeper(checkpoint, rank);
   } else if (scenario == "await-death") {
-    Signal("synced");
-    Await("resume", "the machine was not killed");
+    signal("synced");
+    await("resume", "the machine was not killed");
   } else if (scenario != "close") {
-    Fail("unknown scenario");
+    fail("unknown scenario");
   }
 }
 
@@ -133,7 +133,7 @@ void Run(const std::string& scenario, const char* path) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  if (argc != 3) Fail("usage: strided-checkpoint close|read-from-sleeper|await-death FILE");
-  Run(argv[1], argv[2]);
+  if (argc != 3) fail("usage: strided-checkpoint close|read-from-sleeper|await-death FILE");
+  run(argv[1], argv[2]);
   MPI_Finalize();
 }

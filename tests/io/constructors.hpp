@@ -11,11 +11,11 @@ using Ints = std::vector<int>;
 using Addresses = std::vector<MPI_Aint>;
 using Types = std::vector<MPI_Datatype>;
 
-inline Type Indexed(const Ints& lengths, const Ints& places, MPI_Datatype element = MPI_INT) {
+inline Type indexed(const Ints& lengths, const Ints& places, MPI_Datatype element = MPI_INT) {
   return Type(MPI_Type_indexed, lengths.size(), lengths.data(), places.data(), element);
 }
 
-inline Type Struct(const Ints& lengths, const Addresses& places, const Types& types) {
+inline Type struct_of(const Ints& lengths, const Addresses& places, const Types& types) {
   return Type(MPI_Type_create_struct, lengths.size(), lengths.data(), places.data(), types.data());
 }
 
@@ -25,20 +25,20 @@ inline Type Subarray(const Ints& sizes, const Ints& part, const Ints& start, int
 }
 
 // What one process of a grid of 2 x 3 has.
-inline Type Darray(int process, const Ints& sizes, const Ints& distributions, const Ints& blocks, int order) {
+inline Type darray(int process, const Ints& sizes, const Ints& distributions, const Ints& blocks, int order) {
   return Type(MPI_Type_create_darray, 6, process, 2, sizes.data(), distributions.data(), blocks.data(),
               Ints{2, 3}.data(), order, MPI_INT);
 }
 
-inline Type Vector(int count, int length, int stride, MPI_Datatype element = MPI_INT) {
+inline Type vector_of(int count, int length, int stride, MPI_Datatype element = MPI_INT) {
   return Type(MPI_Type_vector, count, length, stride, element);
 }
 
-inline Type Resized(MPI_Datatype type, MPI_Aint lower_bound, MPI_Aint extent) {
+inline Type resized(MPI_Datatype type, MPI_Aint lower_bound, MPI_Aint extent) {
   return Type(MPI_Type_create_resized, type, lower_bound, extent);
 }
 
-inline int SizeOf(MPI_Datatype type) {
+inline int size_of(MPI_Datatype type) {
   int size = 0;
   MPI_Type_size(type, &size);
   return size;

@@ -18,44 +18,45 @@ constexpr int kCyclic = MPI_DISTRIBUTE_CYCLIC;
 constexpr int kDefault = MPI_DISTRIBUTE_DFLT_DARG;
 
 const Shape kFiletypes[] = {
-    {"Dup", [] { return Type(MPI_Type_dup, Vector(3, 1, 2)); }},
+    {"Dup", [] { return Type(MPI_Type_dup, vector_of(3, 1, 2)); }},
     {"Contiguous", [] { return Type(MPI_Type_contiguous, 7, MPI_INT); }},
-    {"Vector", [] { return Vector(5, 3, 7); }},
+    {"Vector", [] { return vector_of(5, 3, 7); }},
     {"Hvector", [] { return Type(MPI_Type_create_hvector, 4, 2, 20, MPI_INT); }},
-    {"IndexedWithEmptyBlocks", [] { return Indexed({0, 2, 1, 0, 3}, {0, 1, 3, 5, 9}); }},
+    {"IndexedWithEmptyBlocks", [] { return indexed({0, 2, 1, 0, 3}, {0, 1, 3, 5, 9}); }},
     {"Hindexed", [] { return Type(MPI_Type_create_hindexed, 2, Ints{3, 1}.data(), Addresses{8, 40}.data(), MPI_INT); }},
     {"IndexedBlock", [] { return Type(MPI_Type_create_indexed_block, 3, 2, Ints{1, 4, 11}.data(), MPI_INT); }},
     {"HindexedBlock", [] { return Type(MPI_Type_create_hindexed_block, 2, 3, Addresses{0, 36}.data(), MPI_INT); }},
-    {"Struct", [] { return Struct({3, 1, 2}, {0, 8, 24}, {MPI_CHAR, MPI_DOUBLE, Vector(2, 1, 3, MPI_SHORT)}); }},
-    {"StructWithEmptyMember", [] { return Struct({1, 4, 2}, {0, 8, 12}, {MPI_INT, Vector(0, 1, 2), MPI_INT}); }},
+    {"Struct", [] { return struct_of({3, 1, 2}, {0, 8, 24}, {MPI_CHAR, MPI_DOUBLE, vector_of(2, 1, 3, MPI_SHORT)}); }},
+    {"StructWithEmptyMember", [] { return struct_of({1, 4, 2}, {0, 8, 12}, {MPI_INT, vector_of(0, 1, 2), MPI_INT}); }},
     {"PairWithAHole", [] { return Type(MPI_Type_contiguous, 3, MPI_SHORT_INT); }},
     {"PairWithPadding", [] { return Type(MPI_Type_dup, MPI_DOUBLE_INT); }},
     {"SubarrayC", [] { return Subarray({4, 5, 6}, {2, 3, 4}, {1, 2, 1}, MPI_ORDER_C); }},
     {"SubarrayFortran", [] { return Subarray({4, 5, 6}, {4, 2, 3}, {0, 1, 3}, MPI_ORDER_FORTRAN); }},
-    {"DarrayBlock", [] { return Darray(5, {7, 11}, {kBlock, kBlock}, {kDefault, kDefault}, MPI_ORDER_C); }},
-    {"DarrayCyclic", [] { return Darray(4, {9, 17}, {kCyclic, kCyclic}, {kDefault, 4}, MPI_ORDER_C); }},
-    {"DarrayFortran", [] { return Darray(1, {9, 10}, {kCyclic, kBlock}, {2, 4}, MPI_ORDER_FORTRAN); }},
-    {"ResizedLonger", [] { return Resized(Vector(2, 1, 2), 0, 100); }},
-    {"ResizedWithLowerBound", [] { return Resized(Indexed({2}, {5}), 8, 40); }},
-    {"Nested", [] { return Vector(3, 2, 3, Subarray({3, 3}, {2, 1}, {1, 1}, MPI_ORDER_C, Indexed({1, 2}, {0, 2}))); }},
+    {"DarrayBlock", [] { return darray(5, {7, 11}, {kBlock, kBlock}, {kDefault, kDefault}, MPI_ORDER_C); }},
+    {"DarrayCyclic", [] { return darray(4, {9, 17}, {kCyclic, kCyclic}, {kDefault, 4}, MPI_ORDER_C); }},
+    {"DarrayFortran", [] { return darray(1, {9, 10}, {kCyclic, kBlock}, {2, 4}, MPI_ORDER_FORTRAN); }},
+    {"ResizedLonger", [] { return resized(vector_of(2, 1, 2), 0, 100); }},
+    {"ResizedWithLowerBound", [] { return resized(indexed({2}, {5}), 8, 40); }},
+    {"Nested",
+     [] { return vector_of(3, 2, 3, Subarray({3, 3}, {2, 1}, {1, 1}, MPI_ORDER_C, indexed({1, 2}, {0, 2}))); }},
     {"FortranReal",
      [] {
        MPI_Datatype real = MPI_DATATYPE_NULL;
        MPI_Type_create_f90_real(10, MPI_UNDEFINED, &real);
-       return Vector(3, 1, 2, real);
+       return vector_of(3, 1, 2, real);
      }},
 };
 
 const Shape kMemoryOnlyTypes[] = {
-    {"Backwards", [] { return Vector(5, 2, -3); }},
-    {"Shuffled", [] { return Indexed({1, 3, 2}, {9, -4, 2}); }},
-    {"Transposing", [] { return Resized(Vector(4, 1, 8), 0, sizeof(int)); }},
-    {"NegativeExtent", [] { return Resized(Vector(2, 1, 2), 0, -16); }},
+    {"Backwards", [] { return vector_of(5, 2, -3); }},
+    {"Shuffled", [] { return indexed({1, 3, 2}, {9, -4, 2}); }},
+    {"Transposing", [] { return resized(vector_of(4, 1, 8), 0, sizeof(int)); }},
+    {"NegativeExtent", [] { return resized(vector_of(2, 1, 2), 0, -16); }},
 };
 
 constexpr int kTiles = 5;
 
-void Unpack(const Bytes& stream, char* origin, MPI_Datatype type) {
+void unpack(const Bytes& stream, char* origin, MPI_Datatype type) {
   int position = 0;
   MPI_Unpack(stream.data(), stream.size(), &position, origin, kTiles, type, MPI_COMM_SELF);
 }
@@ -67,48 +68,48 @@ class InMemory : public testing::TestWithParam<Shape> {};
 
 TEST_P(InView, SelectsExactlyItsBytes) {
   const Type type = GetParam().make();
-  const int size = kTiles * SizeOf(type);
-  Bytes expected = Pattern(99, Ranks() * kRoom);
-  File file(Path());
-  OnRank(0, [&] { file.Write(0, expected); });
-  for (int rank = 0; rank < Ranks(); ++rank) Unpack(Pattern(rank, size), &expected[rank * kRoom + 3], type);
+  const int size = kTiles * size_of(type);
+  Bytes expected = noise(99, rank_count() * kRoom);
+  File file(test_path());
+  on_rank(0, [&] { file.Write(0, expected); });
+  for (int rank = 0; rank < rank_count(); ++rank) unpack(noise(rank, size), &expected[rank * kRoom + 3], type);
 
   // Parts start and end in the middle of tiles and of blocks.
-  const Bytes stream = Pattern(Rank(), size);
+  const Bytes stream = noise(my_rank(), size);
   const int cut = size / 3 + 1;
-  file.SetView(Rank() * kRoom + 3, MPI_BYTE, type);
+  file.set_view(my_rank() * kRoom + 3, MPI_BYTE, type);
   file.Write(cut, stream.substr(cut));
-  file.WriteAll(0, stream.substr(0, cut));
-  Barrier();
-  file.SetView(NextRank() * kRoom + 3, MPI_BYTE, type);
-  EXPECT_TRUE(Same(file.Read(0, cut + 2) + file.ReadAll(cut + 2, size - cut - 2), Pattern(NextRank(), size)));
-  file.Close();
-  ExpectContent(Path(), expected);
+  file.write_all(0, stream.substr(0, cut));
+  barrier();
+  file.set_view(next_rank() * kRoom + 3, MPI_BYTE, type);
+  EXPECT_TRUE(same(file.read(0, cut + 2) + file.read_all(cut + 2, size - cut - 2), noise(next_rank(), size)));
+  file.close();
+  expect_content(test_path(), expected);
 }
 
 TEST_P(InMemory, GathersAndScattersExactlyItsBytes) {
   const Type type = GetParam().make();
-  const int size = kTiles * SizeOf(type);
-  const Bytes content = Pattern(1, Ranks() * size);
+  const int size = kTiles * size_of(type);
+  const Bytes content = noise(1, rank_count() * size);
   const auto memory_with = [&](const Bytes& stream) {
-    Bytes memory = Pattern(99, 2 * kRoom);
-    Unpack(stream, &memory[kRoom], type);
+    Bytes memory = noise(99, 2 * kRoom);
+    unpack(stream, &memory[kRoom], type);
     return memory;
   };
-  File file(Path());
-  file.Interleave(1);
+  File file(test_path());
+  file.interleave(1);
   MPI_Status status{};
-  Ok(MPI_File_write_all(file, &memory_with(Share(content, 1))[kRoom], kTiles, type, &status));
-  EXPECT_EQ(Count(status, type), kTiles);
-  Barrier();
+  ok(MPI_File_write_all(file, &memory_with(share_of(content, 1))[kRoom], kTiles, type, &status));
+  EXPECT_EQ(count_in(status, type), kTiles);
+  barrier();
 
-  file.SetView(0, MPI_BYTE, MPI_BYTE);
-  Bytes memory = memory_with(Zeros(size));
-  Ok(MPI_File_read_at(file, NextRank() * size, &memory[kRoom], kTiles, type, &status));
-  EXPECT_EQ(Count(status, type), kTiles);
-  EXPECT_TRUE(Same(memory, memory_with(content.substr(NextRank() * size, size))));
-  file.Close();
-  ExpectContent(Path(), content);
+  file.set_view(0, MPI_BYTE, MPI_BYTE);
+  Bytes memory = memory_with(zeros(size));
+  ok(MPI_File_read_at(file, next_rank() * size, &memory[kRoom], kTiles, type, &status));
+  EXPECT_EQ(count_in(status, type), kTiles);
+  EXPECT_TRUE(same(memory, memory_with(content.substr(next_rank() * size, size))));
+  file.close();
+  expect_content(test_path(), content);
 }
 
 INSTANTIATE_TEST_SUITE_P(, InView, testing::ValuesIn(kFiletypes), testing::PrintToStringParamName());
@@ -116,27 +117,27 @@ INSTANTIATE_TEST_SUITE_P(Ascending, InMemory, testing::ValuesIn(kFiletypes), tes
 INSTANTIATE_TEST_SUITE_P(Unordered, InMemory, testing::ValuesIn(kMemoryOnlyTypes), testing::PrintToStringParamName());
 
 TEST(Memory, MayBeAddressedFromBottom) {
-  Bytes first = Pattern(Rank(), 40);
-  Bytes second = Pattern(Rank(), 60, 40);
+  Bytes first = noise(my_rank(), 40);
+  Bytes second = noise(my_rank(), 60, 40);
   Addresses places(2);
   MPI_Get_address(first.data(), &places[0]);
   MPI_Get_address(second.data(), &places[1]);
-  const Type both = Struct({40, 60}, places, {MPI_BYTE, MPI_BYTE});
-  File file(Path());
-  Ok(MPI_File_write_at_all(file, Rank() * 100, MPI_BOTTOM, 1, both, MPI_STATUS_IGNORE));
-  Barrier();
-  Ok(MPI_File_read_at(file, NextRank() * 100, MPI_BOTTOM, 1, both, MPI_STATUS_IGNORE));
-  EXPECT_TRUE(Same(first + second, Pattern(NextRank(), 100)));
+  const Type both = struct_of({40, 60}, places, {MPI_BYTE, MPI_BYTE});
+  File file(test_path());
+  ok(MPI_File_write_at_all(file, my_rank() * 100, MPI_BOTTOM, 1, both, MPI_STATUS_IGNORE));
+  barrier();
+  ok(MPI_File_read_at(file, next_rank() * 100, MPI_BOTTOM, 1, both, MPI_STATUS_IGNORE));
+  EXPECT_TRUE(same(first + second, noise(next_rank(), 100)));
 }
 
 TEST(Memory, AShortReadCountsElementsOfAPartialItem) {
-  CreateFile(Path(), Pattern(1, 5 * sizeof(int)));
-  const File file(Path(), MPI_MODE_RDONLY);
-  const Type triple = Vector(3, 1, 2);
+  create_file(test_path(), noise(1, 5 * sizeof(int)));
+  const File file(test_path(), MPI_MODE_RDONLY);
+  const Type triple = vector_of(3, 1, 2);
   std::array<int, 10> memory{};
   MPI_Status status{};
-  Ok(MPI_File_read(file, memory.data(), 2, triple, &status));
-  EXPECT_EQ(Count(status, triple), MPI_UNDEFINED);
+  ok(MPI_File_read(file, memory.data(), 2, triple, &status));
+  EXPECT_EQ(count_in(status, triple), MPI_UNDEFINED);
   int elements = 0;
   MPI_Get_elements(&status, triple, &elements);
   EXPECT_EQ(elements, 5);

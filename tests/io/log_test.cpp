@@ -29,20 +29,20 @@ namespace {
 constexpr int kTurn = 4000;
 constexpr int kFirstBlock = 4096;
 
-std::string Host() {
+std::string host() {
   char name[256] = {};
   gethostname(name, sizeof name - 1);
   return name;
 }
 
-std::string PoolFile() {
-  return fmt::format("{}/pmembb-{}-{}.pool", std::getenv("OMPI_MCA_io_pmembb_path"), getuid(), Host());
+std::string pool_file() {
+  return fmt::format("{}/pmembb-{}-{}.pool", std::getenv("OMPI_MCA_io_pmembb_path"), getuid(), host());
 }
 
-int RanksOnThisNode() {
+int ranks_on_this_node() {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-  const int ranks = Ranks(node);
+  const int ranks = rank_count(node);
   MPI_Comm_free(&node);
   return ranks;
 }
@@ -51,51 +51,51 @@ int RanksOnThisNode() {
 class Log : public testing::Test {
  protected:
   void SetUp() override {
-    File file(Path());
-    file.Interleave(kTurn);
-    file.Write(0, Share(content_, kTurn));
-    Ok(MPI_File_sync(file));
-    file.Close();
-    Barrier();
+    File file(test_path());
+    file.interleave(kTurn);
+    file.Write(0, share_of(content_, kTurn));
+    ok(MPI_File_sync(file));
+    file.close();
+    barrier();
     bytes_got = 0;
   }
 
-  void ExpectNothingDrained() const {
+  void expect_nothing_drained() const {
     const Bytes first_block = content_.substr(0, kFirstBlock);
-    EXPECT_TRUE(Same(ReadRealFile(Path()), first_block + Zeros(content_.size() - kFirstBlock)));
+    EXPECT_TRUE(same(read_real_file(test_path()), first_block + zeros(content_.size() - kFirstBlock)));
   }
 
-  const Bytes content_ = Pattern(std::hash<std::string>()(Path()), 100 * kTurn * Ranks());
-  const int ranks_elsewhere_ = Ranks() - RanksOnThisNode();
+  const Bytes content_ = noise(std::hash<std::string>()(test_path()), 100 * kTurn * rank_count());
+  const int ranks_elsewhere_ = rank_count() - ranks_on_this_node();
 };
 
 TEST_F(Log, HoldsTheDataUntilTheDrain) {
-  ExpectNothingDrained();
-  const Bytes pool = ReadRealFile(PoolFile());
-  const Bytes mine = Share(content_, kTurn);
+  expect_nothing_drained();
+  const Bytes pool = read_real_file(pool_file());
+  const Bytes mine = share_of(content_, kTurn);
   for (const int turn : {3, 50, 99}) EXPECT_NE(pool.find(mine.substr(turn * kTurn + 1000, 32)), Bytes::npos);
   if (ranks_elsewhere_ > 0) {
-    EXPECT_EQ(pool.find(Share(content_, kTurn, NextRank()).substr(50 * kTurn, 32)), Bytes::npos);
+    EXPECT_EQ(pool.find(share_of(content_, kTurn, next_rank()).substr(50 * kTurn, 32)), Bytes::npos);
   }
-  ExpectAfterJob(Path(), content_);
+  expect_after_job(test_path(), content_);
 }
 
 TEST_F(Log, OfAnotherNodeIsReadWithGetAndOfThisNodeWithout) {
-  File file(Path(), MPI_MODE_RDONLY, MPI_COMM_SELF);
-  EXPECT_TRUE(Same(file.Read(0, content_.size()), content_));
+  File file(test_path(), MPI_MODE_RDONLY, MPI_COMM_SELF);
+  EXPECT_TRUE(same(file.read(0, content_.size()), content_));
   const int remote = 100 * kTurn * ranks_elsewhere_;
   EXPECT_GE(bytes_got, remote - kFirstBlock);
   EXPECT_LE(bytes_got, 2 * remote);
-  Barrier();
-  ExpectNothingDrained();
+  barrier();
+  expect_nothing_drained();
 }
 
 TEST_F(Log, IsDrainedByAggregatorsThatGetTheOtherNodesShare) {
-  File file(Path());
-  file.SetHints({{"pmembb_flush", "wait"}});
-  EXPECT_TRUE(Same(ReadRealFile(Path()), content_));
+  File file(test_path());
+  file.set_hints({{"pmembb_flush", "wait"}});
+  EXPECT_TRUE(same(read_real_file(test_path()), content_));
   const int crossing = 100 * kTurn * ranks_elsewhere_;  // whichever node aggregates a stretch, it lacks this much of it
-  EXPECT_GE(Sum(bytes_got), crossing * 9 / 10);
+  EXPECT_GE(sum_over_ranks(bytes_got), crossing * 9 / 10);
 }
 
 }  // namespace

@@ -11,139 +11,140 @@ namespace fs = std::filesystem;
 // Each test starts with a closed file. In the deferred modes, its data is still in the logs.
 class AfterClose : public testing::Test {
  protected:
-  void SetUp() override { CreateFile(Path(), content_); }
+  void SetUp() override { create_file(test_path(), content_); }
 
-  const Bytes content_ = Pattern(1, 60'000);
+  const Bytes content_ = noise(1, 60'000);
 };
 
 TEST_F(AfterClose, UnlinkIsFinal) {
-  OnRank(0, [] { fs::remove(Path()); });
-  ExpectAbsentAfterJob(Path());
+  on_rank(0, [] { fs::remove(test_path()); });
+  expect_absent_after_job(test_path());
 }
 
 TEST_F(AfterClose, ANewFileOfTheSameNameAndSizeIsLeftAlone) {
-  const Bytes other = Pattern(2, content_.size());
-  OnRank(LastRank(), [&] {
-    fs::remove(Path());
-    WriteRealFile(Path(), 0, other);
+  const Bytes other = noise(2, content_.size());
+  on_rank(last_rank(), [&] {
+    fs::remove(test_path());
+    write_real_file(test_path(), 0, other);
   });
-  ExpectContent(Path(), other);
+  expect_content(test_path(), other);
 }
 
 TEST_F(AfterClose, AFileRenamedOverItIsLeftAlone) {
-  OnRank(0, [] {
-    WriteRealFile(Path("-new"), 0, Pattern(2, 70'000));
-    fs::rename(Path("-new"), Path());
+  on_rank(0, [] {
+    write_real_file(test_path("-new"), 0, noise(2, 70'000));
+    fs::rename(test_path("-new"), test_path());
   });
-  ExpectContent(Path(), Pattern(2, 70'000));
+  expect_content(test_path(), noise(2, 70'000));
 }
 
 TEST_F(AfterClose, UnlinkAndAnotherCheckpointLeaveOnlyTheNewData) {
-  OnRank(0, [] { fs::remove(Path()); });
-  CreateFile(Path(), Pattern(2, 9000));
-  Ok(MPI_File_set_size(File(Path()), 30'000));
-  ExpectContent(Path(), Pattern(2, 9000) + Zeros(21'000));
+  on_rank(0, [] { fs::remove(test_path()); });
+  create_file(test_path(), noise(2, 9000));
+  ok(MPI_File_set_size(File(test_path()), 30'000));
+  expect_content(test_path(), noise(2, 9000) + zeros(21'000));
 }
 
 TEST_F(AfterClose, TruncationClipsTheData) {
-  OnRank(LastRank(), [] { fs::resize_file(Path(), 20'500); });
-  ExpectContent(Path(), content_.substr(0, 20'500));
+  on_rank(last_rank(), [] { fs::resize_file(test_path(), 20'500); });
+  expect_content(test_path(), content_.substr(0, 20'500));
 }
 
 TEST_F(AfterClose, TruncationClipsTheDataOfAFileThatIsNeverReopened) {
-  OnRank(0, [] { fs::resize_file(Path(), 20'500); });
-  ExpectAfterJob(Path(), content_.substr(0, 20'500));
+  on_rank(0, [] { fs::resize_file(test_path(), 20'500); });
+  expect_after_job(test_path(), content_.substr(0, 20'500));
 }
 
 TEST_F(AfterClose, TruncatedDataDoesNotComeBackWhenTheFileGrows) {
-  OnRank(0, [] { fs::resize_file(Path(), 0); });
-  File file(Path());
-  OnRank(LastRank(), [&] { file.Write(70'000, "end"); });
-  file.Close();
-  ExpectContent(Path(), Zeros(70'000) + "end");
+  on_rank(0, [] { fs::resize_file(test_path(), 0); });
+  File file(test_path());
+  on_rank(last_rank(), [&] { file.Write(70'000, "end"); });
+  file.close();
+  expect_content(test_path(), zeros(70'000) + "end");
 }
 
 TEST_F(AfterClose, PaddingAndAppendingKeepTheData) {
-  OnRank(0, [&] {
-    fs::resize_file(Path(), content_.size() + 100);
-    WriteRealFile(Path(), content_.size() + 100, "appended");
+  on_rank(0, [&] {
+    fs::resize_file(test_path(), content_.size() + 100);
+    write_real_file(test_path(), content_.size() + 100, "appended");
   });
-  ExpectContent(Path(), content_ + Zeros(100) + "appended");
+  expect_content(test_path(), content_ + zeros(100) + "appended");
 }
 
 TEST_F(AfterClose, TheDataFollowsARename) {
-  OnRank(0, [] { fs::rename(Path(), Path("-renamed")); });
-  ExpectContent(Path("-renamed"), content_);
-  ExpectAbsentAfterJob(Path());
+  on_rank(0, [] { fs::rename(test_path(), test_path("-renamed")); });
+  expect_content(test_path("-renamed"), content_);
+  expect_absent_after_job(test_path());
 }
 
 TEST_F(AfterClose, TheDataFollowsAMoveToAnotherFolderWithoutReopening) {
-  const std::string moved = Path("-folder") + "/moved";
-  OnRank(0, [&] {
-    fs::create_directory(Path("-folder"));
-    fs::rename(Path(), moved);
+  const std::string moved = test_path("-folder") + "/moved";
+  on_rank(0, [&] {
+    fs::create_directory(test_path("-folder"));
+    fs::rename(test_path(), moved);
   });
-  CreateFile(Path(), "successor");
-  ExpectAfterJob(moved, content_);
-  ExpectContent(Path(), "successor");
+  create_file(test_path(), "successor");
+  expect_after_job(moved, content_);
+  expect_content(test_path(), "successor");
 }
 
 TEST(WhileOpen, TheDataFollowsARename) {
-  File file(Path());
-  file.Write(Rank() * 9000, Pattern(1, 4500, Rank() * 9000));
-  OnRank(0, [] { fs::rename(Path(), Path("-renamed")); });
-  file.Write(Rank() * 9000 + 4500, Pattern(1, 4500, Rank() * 9000 + 4500));
-  file.Close();
-  ExpectContent(Path("-renamed"), Pattern(1, 9000 * Ranks()));
-  ExpectAbsentAfterJob(Path());
+  File file(test_path());
+  file.Write(my_rank() * 9000, noise(1, 4500, my_rank() * 9000));
+  on_rank(0, [] { fs::rename(test_path(), test_path("-renamed")); });
+  file.Write(my_rank() * 9000 + 4500, noise(1, 4500, my_rank() * 9000 + 4500));
+  file.close();
+  expect_content(test_path("-renamed"), noise(1, 9000 * rank_count()));
+  expect_absent_after_job(test_path());
 }
 
 TEST(WhileOpen, PosixWritesBesideOursSurvive) {
   // Of every 10 bytes, MPI-IO writes 7. POSIX writes the others before that, after it, and after close.
   constexpr int kPeriods = 600;
-  const Bytes content = Pattern(1, kPeriods * 10);
+  const Bytes content = noise(1, kPeriods * 10);
   const auto write_column = [&](int column) {
-    OnRank(LastRank(), [&] {
-      for (std::size_t at = column; at < content.size(); at += 10) WriteRealFile(Path(), at, content.substr(at, 1));
+    on_rank(last_rank(), [&] {
+      for (std::size_t at = column; at < content.size(); at += 10)
+        write_real_file(test_path(), at, content.substr(at, 1));
     });
   };
   Bytes share;
-  for (int period = Rank(); period < kPeriods; period += Ranks()) share += content.substr(period * 10 + 3, 7);
+  for (int period = my_rank(); period < kPeriods; period += rank_count()) share += content.substr(period * 10 + 3, 7);
 
-  File file(Path());
-  file.SetView(Rank() * 10 + 3, MPI_BYTE, Comb(7, Ranks() * 10));
+  File file(test_path());
+  file.set_view(my_rank() * 10 + 3, MPI_BYTE, comb(7, rank_count() * 10));
   write_column(0);
-  file.WriteAll(0, share);
+  file.write_all(0, share);
   write_column(1);
-  file.Close();
+  file.close();
   write_column(2);
-  ExpectContent(Path(), content);
+  expect_content(test_path(), content);
 }
 
 TEST(Flush, AndSyncInSyncModeMakeTheRealFileWholeWhileItIsOpen) {
-  File file(Path());
-  file.Interleave(300);
-  file.Write(0, Share(Pattern(1, 50'000), 300));
-  file.SetHints({{"pmembb_flush", "start"}});
-  file.Write(0, Share(Pattern(2, 40'000), 300));
-  file.SetHints({{"pmembb_flush", "wait"}});
-  EXPECT_TRUE(Same(ReadRealFile(Path()), Pattern(2, 40'000) + Pattern(1, 10'000, 40'000)));
-  EXPECT_EQ(file.Hint("pmembb_pending_bytes"), "0");
-  Barrier();
+  File file(test_path());
+  file.interleave(300);
+  file.Write(0, share_of(noise(1, 50'000), 300));
+  file.set_hints({{"pmembb_flush", "start"}});
+  file.Write(0, share_of(noise(2, 40'000), 300));
+  file.set_hints({{"pmembb_flush", "wait"}});
+  EXPECT_TRUE(same(read_real_file(test_path()), noise(2, 40'000) + noise(1, 10'000, 40'000)));
+  EXPECT_EQ(file.hint("pmembb_pending_bytes"), "0");
+  barrier();
 
-  file.Write(0, Share(Pattern(3, 60'000), 300));
-  file.SetHints({{"pmembb_drain", "sync"}});
-  Ok(MPI_File_sync(file));
-  EXPECT_TRUE(Same(ReadRealFile(Path()), Pattern(3, 60'000)));
+  file.Write(0, share_of(noise(3, 60'000), 300));
+  file.set_hints({{"pmembb_drain", "sync"}});
+  ok(MPI_File_sync(file));
+  EXPECT_TRUE(same(read_real_file(test_path()), noise(3, 60'000)));
 }
 
 TEST(Flush, LargerThanTheStagingBufferLandsEveryRound) {
-  const Bytes content = Pattern(1, 1'500'001);
-  File file(Path(), kCreate, MPI_COMM_WORLD, {{"cb_buffer_size", "65536"}, {"cb_nodes", "1"}});
-  file.Interleave(999);
-  file.Write(0, Share(content, 999));
-  file.SetHints({{"pmembb_flush", "wait"}});
-  EXPECT_TRUE(Same(ReadRealFile(Path()), content));
+  const Bytes content = noise(1, 1'500'001);
+  File file(test_path(), kCreate, MPI_COMM_WORLD, {{"cb_buffer_size", "65536"}, {"cb_nodes", "1"}});
+  file.interleave(999);
+  file.Write(0, share_of(content, 999));
+  file.set_hints({{"pmembb_flush", "wait"}});
+  EXPECT_TRUE(same(read_real_file(test_path()), content));
 }
 
 }  // namespace

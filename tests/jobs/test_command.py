@@ -65,7 +65,8 @@ class Command(JobTest):
         self.assertEqual(list(checks), ["open_mpi", "component", "medium", "lifetime", "memlock", "rdma"])
         self.assertEqual([checks[name]["result"] for name in list(checks)[:3]], ["ok", "ok", "warning"])
         self.assertEqual(os.listdir(self.pool), [])
-        sick = self.run_command("env", "-u", "OMPI_MCA_mca_base_component_path", "pmembb", "doctor", "--path", "nowhere",
+        sick = self.run_command("env", "-u", "OMPI_MCA_mca_base_component_path", "pmembb", "doctor",
+                                "--path", "nowhere",
                                 ok=False).stdout
         self.assertRegex(sick, r"failure +medium.*nowhere.*\n +remedy")
 

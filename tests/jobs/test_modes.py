@@ -109,7 +109,8 @@ class Hints(JobTest):
 
     @several_nodes
     def test_require_rdma_fails_with_the_reason(self):
-        self.assert_one_message(self.job("pass", require_rdma="true", ok=False), "io_pmembb_require_rdma", "RDMA device")
+        result = self.job("pass", require_rdma="true", ok=False)
+        self.assert_one_message(result, "io_pmembb_require_rdma", "RDMA device")
 
     @one_node
     def test_ompi_info_explains_every_setting(self):

@@ -1,6 +1,7 @@
 """Dead jobs, failing file systems and damaged pools."""
 
 import errno
+import filecmp
 import json
 import os
 import shlex
@@ -21,7 +22,8 @@ class AfterACrash(JobTest):
         self.assert_whole()
 
     def test_the_command_finishes_under_a_new_name(self):
-        self.assertEqual([(file["path"], file["job_alive"]) for file in self.pending_files()], [(str(self.file), False)])
+        pending = [(file["path"], file["job_alive"]) for file in self.pending_files()]
+        self.assertEqual(pending, [(str(self.file), False)])
         self.file.rename(self.folder / "renamed")
         self.drain()
         self.assert_whole(path=self.folder / "renamed")
@@ -172,4 +174,4 @@ class Format1(JobTest):
         os.chown(self.pool, os.geteuid(), os.getegid())
         self.pmembb("verify")
         self.pmembb("drain", self.pending_files()[0]["path"], "--into", "format-1.real")
-        self.assertTrue((self.folder / "format-1.real").read_bytes() == (self.folder / "format-1.expected").read_bytes())
+        self.assertTrue(filecmp.cmp(self.folder / "format-1.real", self.folder / "format-1.expected", shallow=False))

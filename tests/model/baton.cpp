@@ -15,38 +15,38 @@ struct Envelope {
 };
 
 template <auto kCall, typename... Rest>
-void Post(Envelope& envelope, Rest... rest) {
-  Ok(kCall(envelope.payload.data(), envelope.payload.size(), MPI_BYTE, envelope.peer, envelope.tag, envelope.comm,
+void post(Envelope& envelope, Rest... rest) {
+  ok(kCall(envelope.payload.data(), envelope.payload.size(), MPI_BYTE, envelope.peer, envelope.tag, envelope.comm,
            rest...));
 }
 
 template <auto kCall>
-void PostAndPoll(Envelope& envelope) {
+void post_and_poll(Envelope& envelope) {
   MPI_Request request = MPI_REQUEST_NULL;
-  Post<kCall>(envelope, &request);
-  for (int done = 0; done == 0;) Ok(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+  post<kCall>(envelope, &request);
+  for (int done = 0; done == 0;) ok(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
 }
 
 template <auto kCall>
-void Persistent(Envelope& envelope) {
+void persistent(Envelope& envelope) {
   MPI_Request request = MPI_REQUEST_NULL;
-  Post<kCall>(envelope, &request);
-  Ok(MPI_Start(&request));
-  Ok(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  Ok(MPI_Request_free(&request));
+  post<kCall>(envelope, &request);
+  ok(MPI_Start(&request));
+  ok(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  ok(MPI_Request_free(&request));
 }
 
-void Receive(Envelope& envelope) { Post<MPI_Recv>(envelope, MPI_STATUS_IGNORE); }
+void receive(Envelope& envelope) { post<MPI_Recv>(envelope, MPI_STATUS_IGNORE); }
 
-void ReceiveFromAnyone(Envelope& envelope) {
+void receive_from_anyone(Envelope& envelope) {
   envelope.peer = MPI_ANY_SOURCE;
-  Receive(envelope);
+  receive(envelope);
 }
 
-void ProbeAndReceive(Envelope& envelope) {
+void probe_and_receive(Envelope& envelope) {
   MPI_Message message = MPI_MESSAGE_NULL;
-  Ok(MPI_Mprobe(envelope.peer, envelope.tag, envelope.comm, &message, MPI_STATUS_IGNORE));
-  Ok(MPI_Mrecv(envelope.payload.data(), envelope.payload.size(), MPI_BYTE, &message, MPI_STATUS_IGNORE));
+  ok(MPI_Mprobe(envelope.peer, envelope.tag, envelope.comm, &message, MPI_STATUS_IGNORE));
+  ok(MPI_Mrecv(envelope.payload.data(), envelope.payload.size(), MPI_BYTE, &message, MPI_STATUS_IGNORE));
 }
 
 struct Call {
@@ -54,52 +54,52 @@ struct Call {
   void (*make)(Envelope&);
 };
 
-const Call kSends[] = {{"Send", Post<MPI_Send>},
-                       {"Ssend", Post<MPI_Ssend>},
-                       {"Isend", PostAndPoll<MPI_Isend>},
-                       {"Send_init", Persistent<MPI_Send_init>}};
-const Call kReceives[] = {{"Recv", Receive},
-                          {"Recv(any)", ReceiveFromAnyone},
-                          {"Irecv", PostAndPoll<MPI_Irecv>},
-                          {"Recv_init", Persistent<MPI_Recv_init>},
-                          {"Mrecv", ProbeAndReceive}};
+const Call kSends[] = {{"Send", post<MPI_Send>},
+                       {"Ssend", post<MPI_Ssend>},
+                       {"Isend", post_and_poll<MPI_Isend>},
+                       {"Send_init", persistent<MPI_Send_init>}};
+const Call kReceives[] = {{"Recv", receive},
+                          {"Recv(any)", receive_from_anyone},
+                          {"Irecv", post_and_poll<MPI_Irecv>},
+                          {"Recv_init", persistent<MPI_Recv_init>},
+                          {"Mrecv", probe_and_receive}};
 
 }  // namespace
 
-Baton::Baton(Dice& dice) : dice_(dice) { MPI_Comm_split(MPI_COMM_WORLD, 0, -Rank(), &reversed_); }
+Baton::Baton(Dice& dice) : dice_(dice) { MPI_Comm_split(MPI_COMM_WORLD, 0, -my_rank(), &reversed_); }
 
 Baton::~Baton() { MPI_Comm_free(&reversed_); }
 
-std::string Baton::PassTo(const std::vector<int>& next) {
+std::string Baton::pass_to(const std::vector<int>& next) {
   std::string how;
-  if (dice_.OneIn(8)) {
-    Barrier();
+  if (dice_.one_in(8)) {
+    barrier();
     how = "barrier";
   } else {
-    int hub = dice_.Pick(holders_);
-    for (const int holder : holders_) how += Message(holder, hub);
-    while (dice_.OneIn(4)) {  // a chain, through ranks that may have nothing to do with the file
-      const int relay = dice_.Below(Ranks());
-      how += Message(hub, relay);
+    int hub = dice_.pick(holders_);
+    for (const int holder : holders_) how += by_message(holder, hub);
+    while (dice_.one_in(4)) {  // a chain, through ranks that may have nothing to do with the file
+      const int relay = dice_.below(rank_count());
+      how += by_message(hub, relay);
       hub = relay;
     }
-    for (const int rank : next) how += Message(hub, rank);
+    for (const int rank : next) how += by_message(hub, rank);
   }
   holders_ = next;
   return how;
 }
 
-std::string Baton::Message(int from, int to) {
+std::string Baton::by_message(int from, int to) {
   if (from == to) return "";
-  const Call& send = dice_.Pick(kSends);
-  const Call& receive = dice_.Pick(kReceives);
-  const bool reverse = dice_.OneIn(3);
-  const int size = dice_.OneIn(20) ? 100'000 : dice_.Below(2) * 8;  // beyond the eager limit, small, or empty
+  const Call& send = dice_.pick(kSends);
+  const Call& receive = dice_.pick(kReceives);
+  const bool reverse = dice_.one_in(3);
+  const int size = dice_.one_in(20) ? 100'000 : dice_.below(2) * 8;  // beyond the eager limit, small, or empty
   tag_ = (tag_ + 1) % 32768;
-  if (Rank() == from || Rank() == to) {
-    const int peer = Rank() == from ? to : from;
-    Envelope envelope{Zeros(size), reverse ? LastRank() - peer : peer, tag_, reverse ? reversed_ : MPI_COMM_WORLD};
-    (Rank() == from ? send : receive).make(envelope);
+  if (my_rank() == from || my_rank() == to) {
+    const int peer = my_rank() == from ? to : from;
+    Envelope envelope{zeros(size), reverse ? last_rank() - peer : peer, tag_, reverse ? reversed_ : MPI_COMM_WORLD};
+    (my_rank() == from ? send : receive).make(envelope);
   }
   return fmt::format("{} {} > {} {}; ", from, send.name, to, receive.name);
 }

@@ -19,10 +19,10 @@ class Baton {
 
   // Called by every rank. On each of `next`, returns only after all present holders have called it; other ranks may
   // run ahead. Returns how it was done, in words.
-  std::string PassTo(const std::vector<int>& next);
+  std::string pass_to(const std::vector<int>& next);
 
  private:
-  std::string Message(int from, int to);
+  std::string by_message(int from, int to);
 
   Dice& dice_;
   std::vector<int> holders_ = {0};

@@ -14,19 +14,19 @@ class Dice {
  public:
   explicit Dice(std::uint64_t seed) : engine_(seed) {}
 
-  int Below(int limit) { return static_cast<int>(engine_() % limit); }
-  bool OneIn(int times) { return Below(times) == 0; }
+  int below(int limit) { return static_cast<int>(engine_() % limit); }
+  bool one_in(int times) { return below(times) == 0; }
 
   // From 1 to 2^bits, with each order of magnitude about as likely as the next.
-  int Magnitude(int bits) { return 1 + Below(2 << Below(bits)); }
+  int magnitude(int bits) { return 1 + below(2 << below(bits)); }
 
-  const auto& Pick(const auto& choices) { return choices[Below(std::size(choices))]; }
+  const auto& pick(const auto& choices) { return choices[below(std::size(choices))]; }
 
   // `count` different numbers below `limit`, in any order.
-  std::vector<int> Sample(int count, int limit) {
+  std::vector<int> sample_of(int count, int limit) {
     std::vector<int> sample;
     while (std::ssize(sample) < count) {
-      const int number = Below(limit);
+      const int number = below(limit);
       if (std::ranges::count(sample, number) == 0) sample.push_back(number);
     }
     return sample;

@@ -30,88 +30,89 @@ struct Handle {
   int number = 0;
   std::vector<int> members;  // ranks of the world
   int amode = 0;
-  std::vector<View> views = std::vector<View>(Ranks());
+  std::vector<View> views = std::vector<View>(rank_count());
   std::unique_ptr<File> file;  // null on the other ranks
 };
 
 class Episode {
  public:
-  explicit Episode(int seed) : seed_(seed), dice_(seed), path_(Path(std::to_string(seed))) {}
+  explicit Episode(int seed) : seed_(seed), dice_(seed), path_(test_path(std::to_string(seed))) {}
 
-  void Run() {
-    OnRank(0, [&] { std::filesystem::create_symlink(path_, path_ + "-link"); });
+  void run() {
+    on_rank(0, [&] { std::filesystem::create_symlink(path_, path_ + "-link"); });
     while (step_ < absl::GetFlag(FLAGS_steps)) {
-      if (handles_.empty()) Open();
-      RandomStep(handles_[dice_.Below(handles_.size())]);
+      if (handles_.empty()) open();
+      random_step(handles_[dice_.below(handles_.size())]);
     }
-    if (handles_.empty()) Open();
-    if (hinted_modes_) Flush(handles_.front(), "wait");  // it may be in `keep`, which the end of the job leaves alone
-    CloseAll();
-    Step(AllRanks(), "reopen and read everything", [&] { ExpectContent(path_, model_.content()); });
+    if (handles_.empty()) open();
+    if (hinted_modes_) flush(handles_.front(), "wait");  // it may be in `keep`, which the end of the job leaves alone
+    close_all();
+    take_step(all_ranks(), "reopen and read everything", [&] { expect_content(path_, model_.content()); });
   }
 
  private:
-  void RandomStep(Handle& handle) {
-    const int roll = dice_.Below(1000);
+  void random_step(Handle& handle) {
+    const int roll = dice_.below(1000);
     if (roll < 480) return Write(handle, /*together=*/roll < 80);
-    if (roll < 740) return Read(handle, /*together=*/roll < 540);
-    if (roll < 790) return CheckSize(handle);
-    if (roll < 840) return SetView(handle);
-    if (roll < 880) return handles_.size() < kMaxHandles ? Open() : Close(handle);
-    if (roll < 910) return Close(handle);
-    if (roll < 930) return Resize(handle);
-    if (roll < 950) return Sync(handle);
-    if (roll < 960) return SetAtomicity(handle);
-    if (roll < 975) return SetMode(handle);
-    if (roll < 987) return Flush(handle, dice_.OneIn(2) ? "start" : "wait");
-    if (roll < 997) return Compute();
-    Delete();
+    if (roll < 740) return read(handle, /*together=*/roll < 540);
+    if (roll < 790) return check_size(handle);
+    if (roll < 840) return set_view(handle);
+    if (roll < 880) return handles_.size() < kMaxHandles ? open() : close(handle);
+    if (roll < 910) return close(handle);
+    if (roll < 930) return resize(handle);
+    if (roll < 950) return sync(handle);
+    if (roll < 960) return set_atomicity(handle);
+    if (roll < 975) return set_mode(handle);
+    if (roll < 987) return flush(handle, dice_.one_in(2) ? "start" : "wait");
+    if (roll < 997) return compute();
+    delete_file();
   }
 
   // The actors act, after everything that came before.
-  void Step(const std::vector<int>& actors, const std::string& what, const std::function<void()>& action) {
-    const std::string order = baton_.PassTo(actors);
+  void take_step(const std::vector<int>& actors, const std::string& what, const std::function<void()>& action) {
+    const std::string order = baton_.pass_to(actors);
     description_ = fmt::format("seed {}, step {}: ranks {} {} [after {}]", seed_, ++step_, actors, what, order);
-    if (absl::GetFlag(FLAGS_trace) && Rank() == actors.front()) fmt::print(stderr, "{}\n", description_);
-    if (std::ranges::count(actors, Rank()) > 0) action();
-    StopOnFailure();
+    if (absl::GetFlag(FLAGS_trace) && my_rank() == actors.front()) fmt::print(stderr, "{}\n", description_);
+    if (std::ranges::count(actors, my_rank()) > 0) action();
+    stop_on_failure();
   }
 
-  void Step(const Handle& handle, const std::string& what, const std::function<void(File&)>& action) {
-    Step(handle.members, fmt::format("{} on handle {}", what, handle.number), [&] { action(*handle.file); });
+  void take_step(const Handle& handle, const std::string& what, const std::function<void(File&)>& action) {
+    take_step(handle.members, fmt::format("{} on handle {}", what, handle.number), [&] { action(*handle.file); });
   }
 
-  void StopOnFailure() const {
+  void stop_on_failure() const {
     if (!testing::Test::HasFailure()) return;
     fmt::print(stderr, "mismatch at {}\n", description_);
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
 
-  static std::vector<int> AllRanks() {
-    std::vector<int> ranks(Ranks());
+  static std::vector<int> all_ranks() {
+    std::vector<int> ranks(rank_count());
     std::iota(ranks.begin(), ranks.end(), 0);
     return ranks;
   }
 
-  void Open() {
+  void open() {
     Handle handle{.number = step_ + 1};
-    const bool whole_world = dice_.OneIn(2);
-    handle.members = whole_world ? AllRanks() : dice_.Sample(1 + dice_.Below(Ranks()), Ranks());
-    handle.amode = exists_ ? dice_.Pick(std::array{MPI_MODE_RDONLY, MPI_MODE_WRONLY, MPI_MODE_RDWR, kCreate}) : kCreate;
-    const std::string path = exists_ && dice_.OneIn(3) ? path_ + "-link" : path_;
+    const bool whole_world = dice_.one_in(2);
+    handle.members = whole_world ? all_ranks() : dice_.sample_of(1 + dice_.below(rank_count()), rank_count());
+    handle.amode = exists_ ? dice_.pick(std::array{MPI_MODE_RDONLY, MPI_MODE_WRONLY, MPI_MODE_RDWR, kCreate}) : kCreate;
+    const std::string path = exists_ && dice_.one_in(3) ? path_ + "-link" : path_;
     Hints hints;
-    if (may_hint_modes_ && dice_.OneIn(3)) hints = ModeHint();
+    if (may_hint_modes_ && dice_.one_in(3)) hints = mode_hint();
     exists_ = true;
-    Step(handle.members, fmt::format("open handle {} with amode {} and {}", handle.number, handle.amode, hints), [&] {
-      const bool predefined = whole_world || handle.members.size() == 1;
-      MPI_Comm comm = whole_world ? MPI_COMM_WORLD : predefined ? MPI_COMM_SELF : Communicator(handle.members);
-      handle.file = std::make_unique<File>(path, handle.amode, comm, hints);
-      if (!predefined) MPI_Comm_free(&comm);
-    });
+    take_step(
+        handle.members, fmt::format("open handle {} with amode {} and {}", handle.number, handle.amode, hints), [&] {
+          const bool predefined = whole_world || handle.members.size() == 1;
+          MPI_Comm comm = whole_world ? MPI_COMM_WORLD : predefined ? MPI_COMM_SELF : communicator(handle.members);
+          handle.file = std::make_unique<File>(path, handle.amode, comm, hints);
+          if (!predefined) MPI_Comm_free(&comm);
+        });
     handles_.push_back(std::move(handle));
   }
 
-  static MPI_Comm Communicator(const std::vector<int>& members) {
+  static MPI_Comm communicator(const std::vector<int>& members) {
     MPI_Group world = MPI_GROUP_NULL;
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
@@ -123,142 +124,145 @@ class Episode {
     return comm;
   }
 
-  void Close(Handle& handle) {
-    Step(handle, "close", [](File& file) { file.Close(); });
+  void close(Handle& handle) {
+    take_step(handle, "close", [](File& file) { file.close(); });
     handles_.erase(handles_.begin() + (&handle - handles_.data()));
-    if (handles_.empty() && JobDrainMode() == "sync" && !hinted_modes_) CheckRealFile();
+    if (handles_.empty() && job_drain_mode() == "sync" && !hinted_modes_) check_real_file();
   }
 
-  void CloseAll() {
-    while (!handles_.empty()) Close(handles_.back());
+  void close_all() {
+    while (!handles_.empty()) close(handles_.back());
   }
 
-  void Delete() {
-    CloseAll();
-    const bool posix = dice_.OneIn(2);
-    Step({dice_.Below(Ranks())}, posix ? "unlink" : "delete", [&] {
-      posix ? static_cast<void>(std::filesystem::remove(path_)) : Ok(MPI_File_delete(path_.c_str(), MPI_INFO_NULL));
+  void delete_file() {
+    close_all();
+    const bool posix = dice_.one_in(2);
+    take_step({dice_.below(rank_count())}, posix ? "unlink" : "delete", [&] {
+      posix ? static_cast<void>(std::filesystem::remove(path_)) : ok(MPI_File_delete(path_.c_str(), MPI_INFO_NULL));
     });
-    model_.Resize(0);
+    model_.resize(0);
     exists_ = false;
   }
 
-  void SetView(Handle& handle) {
-    const bool interleaved = dice_.OneIn(3);
-    const int turn = dice_.Magnitude(14);
+  void set_view(Handle& handle) {
+    const bool interleaved = dice_.one_in(3);
+    const int turn = dice_.magnitude(14);
     for (int place = 0; const int rank : handle.members) {
       View& view = handle.views[rank];
-      view = interleaved ? View{place++ * turn, {0}, {turn}, turn * Ranks()} : RandomView();
+      view = interleaved ? View{place++ * turn, {0}, {turn}, turn * rank_count()} : random_view();
     }
-    const View& view = handle.views[Rank()];
-    Step(handle,
-         fmt::format("set views, on rank {} of {} bytes at {} in every {} from {},", Rank(), view.lengths, view.starts,
-                     view.period, view.displacement),
-         [&](File& file) { file.SetView(view.displacement, MPI_BYTE, view.Filetype()); });
+    const View& view = handle.views[my_rank()];
+    take_step(handle,
+              fmt::format("set views, on rank {} of {} bytes at {} in every {} from {},", my_rank(), view.lengths,
+                          view.starts, view.period, view.displacement),
+              [&](File& file) { file.set_view(view.displacement, MPI_BYTE, view.filetype()); });
   }
 
-  View RandomView() {
-    if (dice_.OneIn(3)) return {.displacement = dice_.Magnitude(12)};
-    View view{dice_.Magnitude(12), {}, {}, 0};
-    for (int blocks = 1 + dice_.Below(4); blocks > 0; --blocks) {
-      view.lengths.push_back(dice_.Magnitude(13));
-      view.starts.push_back(view.period + dice_.Below(2 * view.lengths.back()));
-      view.period = view.starts.back() + view.lengths.back() + dice_.Below(2) * dice_.Below(view.lengths.back());
+  View random_view() {
+    if (dice_.one_in(3)) return {.displacement = dice_.magnitude(12)};
+    View view{dice_.magnitude(12), {}, {}, 0};
+    for (int blocks = 1 + dice_.below(4); blocks > 0; --blocks) {
+      view.lengths.push_back(dice_.magnitude(13));
+      view.starts.push_back(view.period + dice_.below(2 * view.lengths.back()));
+      view.period = view.starts.back() + view.lengths.back() + dice_.below(2) * dice_.below(view.lengths.back());
     }
     return view;
   }
 
   // Where one rank transfers how much. Most transfers come near the one before, for order matters only where they meet.
-  std::pair<int, int> RandomRange(const View& view) {
-    if (dice_.OneIn(12)) focus_ = dice_.OneIn(4) ? 0 : dice_.Below(kSpan);
-    const int size = dice_.OneIn(30) ? 0 : dice_.OneIn(25) ? 200'000 + dice_.Below(200'000) : dice_.Magnitude(15);
-    const long most = 1000L * view.TileBytes();  // so that tiny blocks do not take all the time
-    return {view.OffsetNear(focus_ + dice_.Magnitude(13) - 1), std::min<long>(size, most)};
+  std::pair<int, int> random_range(const View& view) {
+    if (dice_.one_in(12)) focus_ = dice_.one_in(4) ? 0 : dice_.below(kSpan);
+    const int size = dice_.one_in(30) ? 0 : dice_.one_in(25) ? 200'000 + dice_.below(200'000) : dice_.magnitude(15);
+    const long most = 1000L * view.tile_bytes();  // so that tiny blocks do not take all the time
+    return {view.offset_near(focus_ + dice_.magnitude(13) - 1), std::min<long>(size, most)};
   }
 
-  std::vector<int> Actors(const Handle& handle, bool together) {
-    return together ? handle.members : std::vector{dice_.Pick(handle.members)};
+  std::vector<int> pick_actors(const Handle& handle, bool together) {
+    return together ? handle.members : std::vector{dice_.pick(handle.members)};
   }
 
   void Write(Handle& handle, bool together) {
     if (handle.amode == MPI_MODE_RDONLY) return;
-    const std::vector<int> actors = Actors(handle, together);
+    const std::vector<int> actors = pick_actors(handle, together);
     std::vector<std::pair<int, int>> ranges;
     int offset = 0;
     Bytes data;
     for (const int rank : actors) {
-      const auto [start, size] = ranges.emplace_back(RandomRange(handle.views[rank]));
+      const auto [start, size] = ranges.emplace_back(random_range(handle.views[rank]));
       Bytes written = model_.Write(handle.views[rank], start, size, step_ + 1);
-      if (rank == Rank()) std::tie(offset, data) = std::pair(start, std::move(written));
+      if (rank == my_rank()) std::tie(offset, data) = std::pair(start, std::move(written));
     }
-    Step(actors, fmt::format("write{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number),
-         [&] { together ? handle.file->WriteAll(offset, data) : handle.file->Write(offset, data); });
+    take_step(actors,
+              fmt::format("write{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number),
+              [&] { together ? handle.file->write_all(offset, data) : handle.file->Write(offset, data); });
   }
 
-  void Read(Handle& handle, bool together) {
+  void read(Handle& handle, bool together) {
     if (handle.amode == MPI_MODE_WRONLY) return;
-    const std::vector<int> actors = Actors(handle, together);
+    const std::vector<int> actors = pick_actors(handle, together);
     std::vector<std::pair<int, int>> ranges;
     std::pair<int, int> mine;
     for (const int rank : actors) {
-      ranges.push_back(RandomRange(handle.views[rank]));
-      if (rank == Rank()) mine = ranges.back();
+      ranges.push_back(random_range(handle.views[rank]));
+      if (rank == my_rank()) mine = ranges.back();
     }
-    Step(actors, fmt::format("read{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number),
-         [&] {
-           const auto [offset, size] = mine;
-           const Bytes data = together ? handle.file->ReadAll(offset, size) : handle.file->Read(offset, size);
-           EXPECT_TRUE(model_.Check(handle.views[Rank()], offset, size, data));
-         });
+    take_step(actors,
+              fmt::format("read{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number), [&] {
+                const auto [offset, size] = mine;
+                const Bytes data = together ? handle.file->read_all(offset, size) : handle.file->read(offset, size);
+                EXPECT_TRUE(model_.check(handle.views[my_rank()], offset, size, data));
+              });
   }
 
-  void CheckSize(Handle& handle) {
-    Step(Actors(handle, /*together=*/false), fmt::format("get the size on handle {}", handle.number),
-         [&] { EXPECT_EQ(handle.file->Size(), std::ssize(model_.content())); });
+  void check_size(Handle& handle) {
+    take_step(pick_actors(handle, /*together=*/false), fmt::format("get the size on handle {}", handle.number),
+              [&] { EXPECT_EQ(handle.file->size(), std::ssize(model_.content())); });
   }
 
-  void CheckRealFile() {
-    Step({dice_.Below(Ranks())}, "read the real file",
-         [&] { EXPECT_TRUE(model_.Check({}, 0, model_.content().size(), ReadRealFile(path_))); });
+  void check_real_file() {
+    take_step({dice_.below(rank_count())}, "read the real file",
+              [&] { EXPECT_TRUE(model_.check({}, 0, model_.content().size(), read_real_file(path_))); });
   }
 
-  void Resize(Handle& handle) {
+  void resize(Handle& handle) {
     if (handle.amode == MPI_MODE_RDONLY) return;
-    const std::size_t size = dice_.OneIn(6) ? 0 : focus_ + dice_.Magnitude(17);
-    const bool preallocate = dice_.OneIn(4);
-    model_.Resize(preallocate ? std::max(size, model_.content().size()) : size);
-    Step(handle, fmt::format("{} {}", preallocate ? "preallocate" : "set the size to", size),
-         [&](File& file) { Ok((preallocate ? MPI_File_preallocate : MPI_File_set_size)(file, size)); });
+    const std::size_t size = dice_.one_in(6) ? 0 : focus_ + dice_.magnitude(17);
+    const bool preallocate = dice_.one_in(4);
+    model_.resize(preallocate ? std::max(size, model_.content().size()) : size);
+    take_step(handle, fmt::format("{} {}", preallocate ? "preallocate" : "set the size to", size),
+              [&](File& file) { ok((preallocate ? MPI_File_preallocate : MPI_File_set_size)(file, size)); });
   }
 
-  void Sync(Handle& handle) {
-    if (handle.amode != MPI_MODE_RDONLY) Step(handle, "sync", [](File& file) { Ok(MPI_File_sync(file)); });
+  void sync(Handle& handle) {
+    if (handle.amode != MPI_MODE_RDONLY) take_step(handle, "sync", [](File& file) { ok(MPI_File_sync(file)); });
   }
 
-  void SetAtomicity(Handle& handle) {
-    const int flag = dice_.OneIn(3) ? 1 : 0;
-    Step(handle, fmt::format("set atomicity {}", flag), [&](File& file) { Ok(MPI_File_set_atomicity(file, flag)); });
+  void set_atomicity(Handle& handle) {
+    const int flag = dice_.one_in(3) ? 1 : 0;
+    take_step(handle, fmt::format("set atomicity {}", flag),
+              [&](File& file) { ok(MPI_File_set_atomicity(file, flag)); });
   }
 
-  Hints ModeHint() {
+  Hints mode_hint() {
     hinted_modes_ = true;
-    return {{"pmembb_drain", dice_.Pick(kModes)}};
+    return {{"pmembb_drain", dice_.pick(kModes)}};
   }
 
-  void SetMode(Handle& handle) {
+  void set_mode(Handle& handle) {
     if (!may_hint_modes_) return;
-    const Hints hints = ModeHint();
-    Step(handle, fmt::format("set {}", hints), [&](File& file) { file.SetHints(hints); });
+    const Hints hints = mode_hint();
+    take_step(handle, fmt::format("set {}", hints), [&](File& file) { file.set_hints(hints); });
   }
 
-  void Flush(Handle& handle, const std::string& command) {
-    Step(handle, "flush=" + command, [&](File& file) { file.SetHints({{"pmembb_flush", command}}); });
-    if (command == "wait") CheckRealFile();
+  void flush(Handle& handle, const std::string& command) {
+    take_step(handle, "flush=" + command, [&](File& file) { file.set_hints({{"pmembb_flush", command}}); });
+    if (command == "wait") check_real_file();
   }
 
   // Lets clocks drift, and a drain in the background get ahead.
-  void Compute() {
-    Step({dice_.Below(Ranks())}, "compute", [] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
+  void compute() {
+    take_step({dice_.below(rank_count())}, "compute",
+              [] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
   }
 
   const int seed_;
@@ -276,7 +280,7 @@ class Episode {
 };
 
 TEST(Model, AgreesWithEveryEpisode) {
-  for (int i = 0; i < absl::GetFlag(FLAGS_episodes); ++i) Episode(absl::GetFlag(FLAGS_seed) + i).Run();
+  for (int i = 0; i < absl::GetFlag(FLAGS_episodes); ++i) Episode(absl::GetFlag(FLAGS_seed) + i).run();
 }
 
 }  // namespace

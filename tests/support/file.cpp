@@ -5,23 +5,23 @@
 namespace pmembb::test {
 namespace {
 
-void WriteWith(decltype(&MPI_File_write_at) write, MPI_File file, MPI_Offset offset, const Bytes& data) {
+void write_with(decltype(&MPI_File_write_at) write, MPI_File file, MPI_Offset offset, const Bytes& data) {
   MPI_Status status{};
-  Ok(write(file, offset, data.data(), data.size(), MPI_BYTE, &status));
-  EXPECT_EQ(Count(status, MPI_BYTE), std::ssize(data));
+  ok(write(file, offset, data.data(), data.size(), MPI_BYTE, &status));
+  EXPECT_EQ(count_in(status, MPI_BYTE), std::ssize(data));
 }
 
-Bytes ReadWith(decltype(&MPI_File_read_at) read, MPI_File file, MPI_Offset offset, int size) {
+Bytes read_with(decltype(&MPI_File_read_at) read, MPI_File file, MPI_Offset offset, int size) {
   Bytes data(size, '?');
   MPI_Status status{};
-  Ok(read(file, offset, data.data(), size, MPI_BYTE, &status));
-  data.resize(Count(status, MPI_BYTE));
+  ok(read(file, offset, data.data(), size, MPI_BYTE, &status));
+  data.resize(count_in(status, MPI_BYTE));
   return data;
 }
 
-MPI_Offset Ask(decltype(&MPI_File_get_size) question, MPI_File file) {
+MPI_Offset ask(decltype(&MPI_File_get_size) question, MPI_File file) {
   MPI_Offset answer = -1;
-  Ok(question(file, &answer));
+  ok(question(file, &answer));
   return answer;
 }
 
@@ -32,7 +32,7 @@ Info::Info(const Hints& hints) {
   for (const auto& [key, value] : hints) MPI_Info_set(info_, key.c_str(), value.c_str());
 }
 
-Type Comb(int length, int period, MPI_Datatype element) {
+Type comb(int length, int period, MPI_Datatype element) {
   int size = 0;
   MPI_Type_size(element, &size);
   return Type(MPI_Type_create_resized, Type(MPI_Type_contiguous, length, element), 0, MPI_Aint{period} * size);
@@ -40,34 +40,34 @@ Type Comb(int length, int period, MPI_Datatype element) {
 
 File::File(const std::string& path, int amode, MPI_Comm comm, const Hints& hints) {
   SCOPED_TRACE("opening " + path);
-  Ok(MPI_File_open(comm, path.c_str(), amode, hints.empty() ? MPI_INFO_NULL : MPI_Info{Info(hints)}, &handle_));
+  ok(MPI_File_open(comm, path.c_str(), amode, hints.empty() ? MPI_INFO_NULL : MPI_Info{Info(hints)}, &handle_));
 }
 
-void File::Close() {
-  if (handle_ != MPI_FILE_NULL) Ok(MPI_File_close(&handle_));
+void File::close() {
+  if (handle_ != MPI_FILE_NULL) ok(MPI_File_close(&handle_));
   EXPECT_EQ(handle_, MPI_FILE_NULL);
 }
 
-void File::SetView(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* datarep) {
-  Ok(MPI_File_set_view(handle_, displacement, etype, filetype, datarep, MPI_INFO_NULL));
+void File::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* datarep) {
+  ok(MPI_File_set_view(handle_, displacement, etype, filetype, datarep, MPI_INFO_NULL));
 }
 
-void File::Interleave(int length) { SetView(Rank() * length, MPI_BYTE, Comb(length, Ranks() * length)); }
+void File::interleave(int length) { set_view(my_rank() * length, MPI_BYTE, comb(length, rank_count() * length)); }
 
-void File::Write(MPI_Offset offset, const Bytes& data) { WriteWith(MPI_File_write_at, handle_, offset, data); }
-void File::WriteAll(MPI_Offset offset, const Bytes& data) { WriteWith(MPI_File_write_at_all, handle_, offset, data); }
-Bytes File::Read(MPI_Offset offset, int size) { return ReadWith(MPI_File_read_at, handle_, offset, size); }
-Bytes File::ReadAll(MPI_Offset offset, int size) { return ReadWith(MPI_File_read_at_all, handle_, offset, size); }
+void File::Write(MPI_Offset offset, const Bytes& data) { write_with(MPI_File_write_at, handle_, offset, data); }
+void File::write_all(MPI_Offset offset, const Bytes& data) { write_with(MPI_File_write_at_all, handle_, offset, data); }
+Bytes File::read(MPI_Offset offset, int size) { return read_with(MPI_File_read_at, handle_, offset, size); }
+Bytes File::read_all(MPI_Offset offset, int size) { return read_with(MPI_File_read_at_all, handle_, offset, size); }
 
-MPI_Offset File::Size() const { return Ask(MPI_File_get_size, handle_); }
-MPI_Offset File::Position() const { return Ask(MPI_File_get_position, handle_); }
-MPI_Offset File::SharedPosition() const { return Ask(MPI_File_get_position_shared, handle_); }
+MPI_Offset File::size() const { return ask(MPI_File_get_size, handle_); }
+MPI_Offset File::position() const { return ask(MPI_File_get_position, handle_); }
+MPI_Offset File::shared_position() const { return ask(MPI_File_get_position_shared, handle_); }
 
-void File::SetHints(const Hints& hints) { Ok(MPI_File_set_info(handle_, Info(hints))); }
+void File::set_hints(const Hints& hints) { ok(MPI_File_set_info(handle_, Info(hints))); }
 
-std::string File::Hint(const std::string& key) const {
+std::string File::hint(const std::string& key) const {
   MPI_Info info = MPI_INFO_NULL;
-  Ok(MPI_File_get_info(handle_, &info));
+  ok(MPI_File_get_info(handle_, &info));
   if (info == MPI_INFO_NULL) return "";
   char value[MPI_MAX_INFO_VAL + 1] = {};
   int found = 0;
@@ -76,38 +76,38 @@ std::string File::Hint(const std::string& key) const {
   return value;
 }
 
-Bytes Share(const Bytes& file, int length, int rank) {
+Bytes share_of(const Bytes& file, int length, int rank) {
   Bytes share;
-  const int period = Ranks() * length;
+  const int period = rank_count() * length;
   for (std::size_t at = rank * length; at < file.size(); at += period) share.append(file, at, length);
   return share;
 }
 
-void CreateFile(const std::string& path, const Bytes& content) {
+void create_file(const std::string& path, const Bytes& content) {
   constexpr int kTurn = 1000;
   File file(path);
-  file.Interleave(kTurn);
-  file.WriteAll(0, Share(content, kTurn));
-  file.Close();
-  Barrier();
+  file.interleave(kTurn);
+  file.write_all(0, share_of(content, kTurn));
+  file.close();
+  barrier();
 }
 
-std::string JobDrainMode() {
+std::string job_drain_mode() {
   const char* mode = std::getenv("OMPI_MCA_io_pmembb_drain");
   return mode != nullptr ? mode : "sync";
 }
 
-void ExpectContent(const std::string& path, const Bytes& expected) {
-  Barrier();
-  if (JobDrainMode() == "sync") {
-    EXPECT_TRUE(Same(ReadRealFile(path), expected)) << "in the real file";
+void expect_content(const std::string& path, const Bytes& expected) {
+  barrier();
+  if (job_drain_mode() == "sync") {
+    EXPECT_TRUE(same(read_real_file(path), expected)) << "in the real file";
   }
   File file(path, MPI_MODE_RDONLY);
-  EXPECT_EQ(file.Size(), std::ssize(expected));
-  EXPECT_TRUE(Same(file.Read(0, expected.size() + 1), expected)) << "read after reopening";
-  file.Close();
-  ExpectAfterJob(path, expected);
-  Barrier();
+  EXPECT_EQ(file.size(), std::ssize(expected));
+  EXPECT_TRUE(same(file.read(0, expected.size() + 1), expected)) << "read after reopening";
+  file.close();
+  expect_after_job(path, expected);
+  barrier();
 }
 
 }  // namespace pmembb::test

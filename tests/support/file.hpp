@@ -29,8 +29,8 @@ class Type {
  public:
   template <typename Constructor, typename... Arguments>
   explicit Type(Constructor constructor, const Arguments&... arguments) {
-    Ok(constructor(arguments..., &type_));
-    Ok(MPI_Type_commit(&type_));
+    ok(constructor(arguments..., &type_));
+    ok(MPI_Type_commit(&type_));
   }
   Type(const Type&) = delete;
   ~Type() { MPI_Type_free(&type_); }
@@ -41,7 +41,7 @@ class Type {
 };
 
 // A filetype that shows `length` elements of every `period`.
-Type Comb(int length, int period, MPI_Datatype element = MPI_BYTE);
+Type comb(int length, int period, MPI_Datatype element = MPI_BYTE);
 
 inline constexpr int kCreate = MPI_MODE_CREATE | MPI_MODE_RDWR;
 
@@ -49,44 +49,44 @@ class File {
  public:
   explicit File(const std::string& path, int amode = kCreate, MPI_Comm comm = MPI_COMM_WORLD, const Hints& hints = {});
   File(const File&) = delete;
-  ~File() { Close(); }
+  ~File() { close(); }
   operator MPI_File() const { return handle_; }
 
-  void Close();
-  void SetView(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* datarep = "native");
+  void close();
+  void set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, const char* datarep = "native");
 
   // Collective: the ranks share out the file, in turns of `length` bytes.
-  void Interleave(int length);
+  void interleave(int length);
 
   // At an offset of the view. Writes check the count in their status, and reads return as many bytes as it says.
   void Write(MPI_Offset offset, const Bytes& data);
-  void WriteAll(MPI_Offset offset, const Bytes& data);
-  Bytes Read(MPI_Offset offset, int size);
-  Bytes ReadAll(MPI_Offset offset, int size);
+  void write_all(MPI_Offset offset, const Bytes& data);
+  Bytes read(MPI_Offset offset, int size);
+  Bytes read_all(MPI_Offset offset, int size);
 
-  MPI_Offset Size() const;
-  MPI_Offset Position() const;
-  MPI_Offset SharedPosition() const;
+  MPI_Offset size() const;
+  MPI_Offset position() const;
+  MPI_Offset shared_position() const;
 
-  void SetHints(const Hints& hints);
+  void set_hints(const Hints& hints);
 
   // Empty if MPI_File_get_info does not return the key.
-  std::string Hint(const std::string& key) const;
+  std::string hint(const std::string& key) const;
 
  private:
   MPI_File handle_ = MPI_FILE_NULL;
 };
 
-// What a rank sees of a file through File::Interleave.
-Bytes Share(const Bytes& file, int length, int rank = Rank());
+// What a rank sees of a file through File::interleave.
+Bytes share_of(const Bytes& file, int length, int rank = my_rank());
 
 // Collective: creates and closes a file, with every rank writing a share.
-void CreateFile(const std::string& path, const Bytes& content);
+void create_file(const std::string& path, const Bytes& content);
 
 // The job's io_pmembb_drain.
-std::string JobDrainMode();
+std::string job_drain_mode();
 
 // Collective: every rank reads this content from a closed file, and the real file has it when the drain mode says.
-void ExpectContent(const std::string& path, const Bytes& expected);
+void expect_content(const std::string& path, const Bytes& expected);
 
 }  // namespace pmembb::test

@@ -22,7 +22,7 @@ struct Skew {
   std::int64_t drift_ppm = 0;
 };
 
-Skew SkewFromEnvironment() {
+Skew skew_from_environment() {
   Skew skew;
   char* text = std::getenv("SKEWED_CLOCK");
   if (text == nullptr) return skew;
@@ -36,7 +36,7 @@ Skew SkewFromEnvironment() {
 
 extern "C" [[gnu::visibility("default")]] int clock_gettime(clockid_t clock, timespec* time) noexcept {
   static const auto true_clock = reinterpret_cast<decltype(&clock_gettime)>(dlsym(RTLD_NEXT, "clock_gettime"));
-  static const Skew skew = SkewFromEnvironment();
+  static const Skew skew = skew_from_environment();
   const int result = true_clock(clock, time);
   const bool realtime = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE;
   const bool monotonic = clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_MONOTONIC_RAW;

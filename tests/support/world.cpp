@@ -14,42 +14,42 @@ ABSL_FLAG(bool, threads, false, "Ask for MPI_THREAD_MULTIPLE");
 
 namespace pmembb::test {
 
-int Rank(MPI_Comm comm) {
+int my_rank(MPI_Comm comm) {
   int rank = 0;
   MPI_Comm_rank(comm, &rank);
   return rank;
 }
 
-int Ranks(MPI_Comm comm) {
+int rank_count(MPI_Comm comm) {
   int ranks = 0;
   MPI_Comm_size(comm, &ranks);
   return ranks;
 }
 
-void Barrier() { MPI_Barrier(MPI_COMM_WORLD); }
+void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
 
-void OnRank(int rank, const std::function<void()>& action) {
-  Barrier();
-  if (Rank() == rank) action();
-  Barrier();
+void on_rank(int rank, const std::function<void()>& action) {
+  barrier();
+  if (my_rank() == rank) action();
+  barrier();
 }
 
-void InRankOrder(const std::function<void()>& action) {
-  for (int rank = 0; rank < Ranks(); ++rank) OnRank(rank, action);
+void in_rank_order(const std::function<void()>& action) {
+  for (int rank = 0; rank < rank_count(); ++rank) on_rank(rank, action);
 }
 
-int Sum(int value) {
+int sum_over_ranks(int value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   return value;
 }
 
-int ErrorClass(int code) {
+int class_of(int code) {
   int error_class = MPI_ERR_UNKNOWN;
   MPI_Error_class(code, &error_class);
   return error_class;
 }
 
-void Ok(int code, std::source_location where) {
+void ok(int code, std::source_location where) {
   if (code == MPI_SUCCESS) return;
   char text[MPI_MAX_ERROR_STRING] = {};
   int length = 0;
@@ -57,7 +57,7 @@ void Ok(int code, std::source_location where) {
   ADD_FAILURE_AT(where.file_name(), where.line()) << text;
 }
 
-int Count(const MPI_Status& status, MPI_Datatype type) {
+int count_in(const MPI_Status& status, MPI_Datatype type) {
   int count = -1;
   MPI_Get_count(&status, type, &count);
   return count;
@@ -71,7 +71,7 @@ std::string last_words;
 class RankListener : public testing::EmptyTestEventListener {
  public:
   void OnTestStart(const testing::TestInfo& test) override {
-    place_ = fmt::format("{}.{} on rank {}", test.test_suite_name(), test.name(), Rank());
+    place_ = fmt::format("{}.{} on rank {}", test.test_suite_name(), test.name(), my_rank());
     last_words = place_ + " did not finish\n";
     std::signal(SIGALRM, [](int) { _exit(write(STDERR_FILENO, last_words.data(), last_words.size()) < 0 ? 2 : 1); });
     alarm(kPatienceSeconds);
@@ -83,7 +83,7 @@ class RankListener : public testing::EmptyTestEventListener {
                result.line_number(), result.message());
   }
 
-  void OnTestEnd(const testing::TestInfo& /*test*/) override { Barrier(); }
+  void OnTestEnd(const testing::TestInfo& /*test*/) override { barrier(); }
 
  private:
   static constexpr unsigned kPatienceSeconds = 120;
@@ -103,7 +103,7 @@ int main(int argc, char** argv) {
   if (granted < wanted) MPI_Abort(MPI_COMM_WORLD, 1);
 
   auto& listeners = testing::UnitTest::GetInstance()->listeners();
-  if (pmembb::test::Rank() != 0) delete listeners.Release(listeners.default_result_printer());
+  if (pmembb::test::my_rank() != 0) delete listeners.Release(listeners.default_result_printer());
   listeners.Append(new pmembb::test::RankListener);
   const int status = RUN_ALL_TESTS();
   MPI_Finalize();

@@ -8,28 +8,28 @@
 
 namespace pmembb::test {
 
-int Rank(MPI_Comm comm = MPI_COMM_WORLD);
-int Ranks(MPI_Comm comm = MPI_COMM_WORLD);
+int my_rank(MPI_Comm comm = MPI_COMM_WORLD);
+int rank_count(MPI_Comm comm = MPI_COMM_WORLD);
 
 // In a job on two nodes, the last rank is not on the node of rank 0.
-inline int LastRank() { return Ranks() - 1; }
-inline int NextRank() { return (Rank() + 1) % Ranks(); }
+inline int last_rank() { return rank_count() - 1; }
+inline int next_rank() { return (my_rank() + 1) % rank_count(); }
 
-void Barrier();
+void barrier();
 
 // Collective: one rank acts, between two barriers.
-void OnRank(int rank, const std::function<void()>& action);
+void on_rank(int rank, const std::function<void()>& action);
 
 // Collective: the ranks act one after another, between barriers.
-void InRankOrder(const std::function<void()>& action);
+void in_rank_order(const std::function<void()>& action);
 
-int Sum(int value);
+int sum_over_ranks(int value);
 
-int ErrorClass(int code);
+int class_of(int code);
 
 // Fails the test unless an MPI call succeeded.
-void Ok(int code, std::source_location where = std::source_location::current());
+void ok(int code, std::source_location where = std::source_location::current());
 
-int Count(const MPI_Status& status, MPI_Datatype type);
+int count_in(const MPI_Status& status, MPI_Datatype type);
 
 }  // namespace pmembb::test
