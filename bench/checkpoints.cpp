@@ -88,7 +88,7 @@ class Series {
     if (options_.write) {
       remove();
       times.loop_seconds = time_together([&] {
-        for (const Layout& layout : written_) times.write_seconds += Write(layout, seed);
+        for (const Layout& layout : written_) times.write_seconds += write(layout, seed);
       });
     }
     if (options_.read) {
@@ -111,12 +111,12 @@ class Series {
  private:
   static constexpr int64_t kPage = 4096;
 
-  double Write(const Layout& layout, uint64_t seed) {
+  double write(const Layout& layout, uint64_t seed) {
     compute(options_.compute_seconds);
     fill(layout, seed, data_);
     warm_free_memory(3 * layout.bytes);
     evict_caches();
-    return time_together([&] { interface_.Write(layout, data_); });
+    return time_together([&] { interface_.write(layout, data_); });
   }
 
   double read(const Layout& layout, uint64_t seed) {

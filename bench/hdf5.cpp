@@ -54,7 +54,7 @@ class Hdf5 final : public Interface {
     check(H5Pset_dxpl_mpio(transfer_, H5FD_MPIO_COLLECTIVE));
   }
 
-  void Write(const Layout& layout, const std::byte* data) override {
+  void write(const Layout& layout, const std::byte* data) override {
     const Share& share = layout.shares.front();
     const Selection selection(*share.subarray);
     const Id file(H5Fcreate(share.path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access_));

@@ -16,7 +16,7 @@ class Interface {
  public:
   virtual ~Interface() = default;
 
-  virtual void Write(const Layout& layout, const std::byte* data) = 0;
+  virtual void write(const Layout& layout, const std::byte* data) = 0;
   virtual void read(const Layout& layout, std::byte* data) = 0;
 
   // Deletes this rank's own files, and on rank 0 the shared ones.

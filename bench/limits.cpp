@@ -42,7 +42,7 @@ class CopyLimit : public Interface {
   }
   ~CopyLimit() override { munmap(slots_, size_); }
 
-  void Write(const Layout& layout, const std::byte* data) override {
+  void write(const Layout& layout, const std::byte* data) override {
     for_each_slot(layout, [&](int64_t slot, int64_t at, int64_t length) {
       pmem_memcpy(slots_ + slot, data + at, length, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
     });

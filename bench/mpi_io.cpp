@@ -55,7 +55,7 @@ class MpiIo final : public Interface {
  public:
   MpiIo(const Options& options, MPI_Info hints) : api_(options.api), sync_(options.sync), hints_(hints) {}
 
-  void Write(const Layout& layout, const std::byte* data) override { move_all<WriteCalls>(layout, data, sync_); }
+  void write(const Layout& layout, const std::byte* data) override { move_all<WriteCalls>(layout, data, sync_); }
   void read(const Layout& layout, std::byte* data) override { move_all<ReadCalls>(layout, data, false); }
 
  private:

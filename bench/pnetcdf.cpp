@@ -19,7 +19,7 @@ class Pnetcdf final : public Interface {
  public:
   Pnetcdf(const Options& options, MPI_Info hints) : sync_(options.sync), hints_(hints) {}
 
-  void Write(const Layout& layout, const std::byte* data) override {
+  void write(const Layout& layout, const std::byte* data) override {
     const Share& share = layout.shares.front();
     const auto& [whole, part, start] = *share.subarray;
     int file = 0;

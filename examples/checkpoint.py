@@ -3,7 +3,7 @@
     mpiexec --mca io pmembb -n 4 python3 -m mpi4py checkpoint.py
 """
 
-import h5py  # type: ignore[import]
+import h5py
 import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray

@@ -165,7 +165,8 @@ uint64_t Reader::read_scattered(const View& view, uint64_t position, std::byte* 
       FileOffset limit = (batch_.empty() ? rest.start : batch_.front().start) + kSieveSize;
       const bool small = rest.length <= kLargestGap;
       if (!small || rest.start < last_end || rest.start - last_end > kLargestGap || rest.piece(0).end > limit) {
-        if (!(more = flush())) return false;
+        more = flush();
+        if (!more) return false;
         limit = rest.start + kSieveSize;
       }
       Pattern part = rest;

@@ -62,7 +62,8 @@ uint64_t Transfer::write(Writer& writer, const View& view, uint64_t position, co
       to_external(element, piece, staging_.data() + staged, count);
       staged += count * element.external_size;
       piece += count * element.size;
-      if ((left -= count) != 0) flush();
+      left -= count;
+      if (left != 0) flush();
     }
     return true;
   });

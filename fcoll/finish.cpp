@@ -50,7 +50,8 @@ std::vector<FailedDrain> finish(Job& job) {
     uint64_t next = 0;
     for (const auto& item : items) next = item.opening < last && due(*item.file) ? std::max(next, item.opening) : next;
     world.reduce({&next, 1}, MPI_MAX);
-    if ((last = next) == 0) break;
+    if (next == 0) break;
+    last = next;
     const auto item = std::ranges::find(items, next, &FileTable::Item::opening);
     Communicator comm = Communicator::split(world.get(), item != items.end());
     if (item == items.end()) continue;

@@ -95,13 +95,13 @@ void Handle::forget_others() {
 }
 
 // Begins a call that ends the ranks' writes so far.
-void Handle::stop_writing(std::optional<Error> failure, uint64_t argument) {
+void Handle::stop_writing(const std::optional<Error>& failure, uint64_t argument) {
   const auto own = failure_of([&] {
     const auto lock = exclude_threads();
     reader_.forget();
     writer_.rest();
   });
-  enter(failure ? std::move(failure) : own, argument);
+  enter(failure ? failure : own, argument);
 }
 
 void Handle::persist() {

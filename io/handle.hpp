@@ -92,7 +92,7 @@ class Handle {
   void reporting(Work&& work);
   void note_outcome(const std::optional<Error>& failure);
   void adopt(const Hints& hints);
-  void stop_writing(std::optional<Error> failure, uint64_t argument = 0);
+  void stop_writing(const std::optional<Error>& failure, uint64_t argument = 0);
   void forget_others();
   void persist();
   void make_whole(Thoroughness thoroughness, bool synced);

@@ -41,8 +41,8 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
   auto failure = failure_of([&] {
     if (key == Hints::kFlush) {
       Settings command;
-      auto bad = failure_of([&] { setting_named("flush").assign(key, value, command); });
-      stop_writing(std::move(bad), static_cast<uint64_t>(command.flush));
+      const auto bad = failure_of([&] { setting_named("flush").assign(key, value, command); });
+      stop_writing(bad, static_cast<uint64_t>(command.flush));
       flush(command.flush);
     } else {
       // Open MPI calls this once a key, so a rank that lacks the key would never come to a meeting here. Differences

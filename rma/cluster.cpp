@@ -60,6 +60,7 @@ void Cluster::connect(bool require_rdma) {
 
   if (trouble.empty()) {
     std::vector<int> leaders;
+    leaders.reserve(node_of_.size());
     for (const uint32_t node : node_of_) leaders.push_back(ranks_on(node).front());
     transport_ = make_window(world_, pool_, std::move(leaders), no_nic.empty());
     if (!transport_) trouble = "Open MPI can make no window with these osc components at this thread level";

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable
 
-import h5py  # type: ignore[import]
+import h5py
 import numpy
 from mpi4py import MPI
 

@@ -4,11 +4,12 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .chart import bar_chart
+from . import scale
+from .chart import bar_chart, table
 from .launcher import POOL_SIZE, run
 from .model import GIB, MIB, STOCK, Cell, Contender, Results, Rule, Samples, Site, median
 from .programs import FIT_SECONDS, PHASES
@@ -24,6 +25,8 @@ A slow contender moves less data, enough for about {FIT_SECONDS[Site.DISK]} s a 
 ({FIT_SECONDS[Site.GLUSTER]} s on GlusterFS). Sources are cold, and each rank reads its
 neighbour's data (in the copy limit, h5py and HACC-IO, its own). The data is verified outside the timed region, and
 each file that `pmembb-bench` wrote through MPI-IO is verified again with POSIX. The ready pool has {POOL_SIZE}.
+Before each write phase, the benchmark touches and frees the memory that the page cache will get next, because a virtual
+machine hands free pages back to its host.
 
 The figures come from DRAM and software transports, not from persistent memory or an RDMA NIC: the pools are in
 `/dev/shm`, the two nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
@@ -38,13 +41,10 @@ def describe_machine(folder: Path) -> str:
             f"Linux {platform.release().partition('-')[0]}, {file_system} on the local disk, {open_mpi}")
 
 
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-
-
 @dataclass(frozen=True)
 class Report:
     results: Results
+    simulated: list[scale.Point]
     machine: str
     peer_name: str
     peer_note: str
@@ -60,9 +60,16 @@ class Report:
 
     def rewrite_page(self, page: Path) -> None:
         """Replaces what is between the markers, or appends it, and writes the charts beside the page."""
+        def add_chart(name: str, title: str, svg: str) -> str:
+            chart = page.with_name(f"{page.stem}-{name}.svg")
+            chart.write_text(svg)
+            return f"![{title}]({chart.name})"
+
         peer = f"\n\n{self.peer_name}: {self.peer_note}" if self.peer_note else ""
         parts = [BEGIN, "## Hardware and method", f"{self.machine}.", METHOD + peer, "## Results",
-                 *self._write_charts(page), self.targets(), "## All figures", self._figures(), END]
+                 *(add_chart(*chart) for chart in self._charts()), self.targets(),
+                 *(scale.section(self.simulated, add_chart) if self.simulated else []),
+                 "## All figures", self._figures(), END]
         before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
         page.write_text(before + "\n\n".join(parts) + (rest.partition(END)[2] or "\n"))
 
@@ -105,14 +112,10 @@ class Report:
                 "making and verifying their data.\n\n"
                 + table(["case", "contender", "MiB a rank", "write", "read", "init + finalize, s", "job, s"], rows))
 
-    def _write_charts(self, page: Path) -> list[str]:
-        links = []
+    def _charts(self) -> Iterator[tuple[str, str, str]]:
         for name, cases in CHARTS.items():
             groups = {case.title: {self._name(each): speed for each in Contender
                                    if (speed := median(self.results, case, each, "write"))} for case in cases}
             if any(groups.values()):
                 title = f"Writing from open to close, {cases[0].site.value}, GiB/s"
-                chart = page.with_name(f"{page.stem}-{name}.svg")
-                chart.write_text(bar_chart(title, groups))
-                links.append(f"![{title}]({chart.name})")
-        return links
+                yield name, title, bar_chart(title, groups)

@@ -17,7 +17,7 @@ TEST(Hdf5, SharesOutMetadataThatAnyRankLaterReadsOrRewrites) {
     barrier();
     for (int entry = flush; entry < kEntries; entry += 1 + flush % 2) {
       const Bytes data = noise(flush * kEntries + entry, kEntry - 100 * flush);
-      if ((entry / 3 + flush) % rank_count() == my_rank()) file.Write(entry * kEntry, data);
+      if ((entry / 3 + flush) % rank_count() == my_rank()) file.write(entry * kEntry, data);
       overwrite(expected, entry * kEntry, data);
     }
     barrier();
@@ -36,8 +36,8 @@ TEST(Hdf5, OverwritesTheFillValuesOfOneRank) {
       const std::string path = test_path(std::to_string(fill + filler));
       Bytes expected(fill, 'f');
       File file(path);
-      on_rank(filler, [&] { file.Write(0, expected); });
-      file.Write(my_rank() * turn + 1, noise(1, turn, my_rank() * turn));
+      on_rank(filler, [&] { file.write(0, expected); });
+      file.write(my_rank() * turn + 1, noise(1, turn, my_rank() * turn));
       file.close();
       overwrite(expected, 1, noise(1, rank_count() * turn));
       expect_content(path, expected);
@@ -47,7 +47,7 @@ TEST(Hdf5, OverwritesTheFillValuesOfOneRank) {
 
 TEST(Hdf5, ReadsTheSizeOnOneRankAndSetsItOnAll) {
   File file(test_path());
-  on_rank(last_rank(), [&] { file.Write(9000, "tail"); });
+  on_rank(last_rank(), [&] { file.write(9000, "tail"); });
   MPI_Offset size = my_rank() == 0 ? file.size() : 0;
   MPI_Bcast(&size, 1, MPI_OFFSET, 0, MPI_COMM_WORLD);
   ok(MPI_File_set_size(file, size));
@@ -59,7 +59,7 @@ TEST(Hdf5, TruncatesOnCreationOnlyIfTheSizeIsNotZero) {
   create_file(test_path(), noise(1, 50'000));
   File file(test_path());
   if (sum_over_ranks(my_rank() == 0 && file.size() > 0 ? 1 : 0) > 0) ok(MPI_File_set_size(file, 0));
-  on_rank(0, [&] { file.Write(10'000, "new"); });
+  on_rank(0, [&] { file.write(10'000, "new"); });
   file.close();
   expect_content(test_path(), zeros(10'000) + "new");
 }
@@ -72,7 +72,7 @@ TEST(Pnetcdf, ReopensOnEachRankWhileTheCollectiveHandleStaysOpen) {
   File alone(test_path(), MPI_MODE_RDWR, MPI_COMM_SELF);
   EXPECT_TRUE(same(alone.read(0, expected.size()), expected));
   barrier();
-  alone.Write(next_rank() * 8000 + 100, "independent");
+  alone.write(next_rank() * 8000 + 100, "independent");
   alone.close();
   barrier();
   for (int rank = 0; rank < rank_count(); ++rank) overwrite(expected, rank * 8000 + 100, "independent");
@@ -95,7 +95,7 @@ TEST(Pnetcdf, MovesAllDataWhenTheHeaderGrows) {
     file.write_all(offset + header.size(), chunk);
     sum_over_ranks(0);
   }
-  if (my_rank() == 0) file.Write(0, header);
+  if (my_rank() == 0) file.write(0, header);
   file.close();
   expect_content(test_path(), header + data);
 }
@@ -104,7 +104,7 @@ TEST(Netcdf, FindsSignatureAndSizeWithPosixAfterClose) {
   const Bytes content = noise(1, 100'000);
   File file(test_path());
   file.interleave(500);
-  file.Write(0, share_of(content, 500));
+  file.write(0, share_of(content, 500));
   file.close();
   const Bytes real = read_real_file(test_path());
   EXPECT_EQ(real.size(), content.size());
@@ -115,7 +115,7 @@ TEST(Ranks, WriteAlternatingInts) {
   const Bytes content = noise(1, 300 * rank_count() * sizeof(int));
   File file(test_path());
   for (std::size_t at = my_rank() * sizeof(int); at < content.size(); at += rank_count() * sizeof(int)) {
-    file.Write(at, content.substr(at, sizeof(int)));
+    file.write(at, content.substr(at, sizeof(int)));
   }
   file.close();
   expect_content(test_path(), content);
@@ -126,10 +126,10 @@ TEST(Ranks, OverwriteACollectiveWriteIndependently) {
   File file(test_path());
   file.interleave(100);
   file.write_all(0, share_of(expected, 100));
-  file.Write(0, "mine");
+  file.write(0, "mine");
   barrier();
   file.set_view(0, MPI_BYTE, MPI_BYTE);
-  if (my_rank() == last_rank()) file.Write(10'000, noise(2, 1000));
+  if (my_rank() == last_rank()) file.write(10'000, noise(2, 1000));
   file.close();
   for (int rank = 0; rank < rank_count(); ++rank) overwrite(expected, rank * 100, "mine");
   overwrite(expected, 10'000, noise(2, 1000));
@@ -143,7 +143,7 @@ void expect_later_writes_to_win(const std::function<void(int from, int to)>& ord
   Bytes expected;
   for (int turn = 0; turn < kTurns; ++turn) {
     const Bytes data = noise(turn, 200);
-    if (turn % rank_count() == my_rank()) file.Write(5000 + turn * 100, data);
+    if (turn % rank_count() == my_rank()) file.write(5000 + turn * 100, data);
     overwrite(expected, 5000 + turn * 100, data);
     order(turn % rank_count(), (turn + 1) % rank_count());
   }
@@ -172,10 +172,10 @@ TEST(LaterWriteWins, AfterAReduction) {
 
 TEST(LaterWriteWins, WhenItReachesTheRealFileFirst) {
   File file(test_path());
-  on_rank(0, [&] { file.Write(0, noise(1, 20'000)); });
+  on_rank(0, [&] { file.write(0, noise(1, 20'000)); });
   on_rank(last_rank(), [] {
     File alone(test_path(), MPI_MODE_RDWR, MPI_COMM_SELF, {{"pmembb_drain", "sync"}});
-    alone.Write(10'000, noise(2, 5000));
+    alone.write(10'000, noise(2, 5000));
     alone.close();
     EXPECT_TRUE(same(read_real_file(test_path()).substr(10'000, 5000), noise(2, 5000)));
   });
@@ -193,10 +193,10 @@ TEST(Handles, ThroughEveryPathReachTheSameData) {
   for (const std::string& path :
        {test_path("-symbolic"), test_path("-hard"), "./" + fs::path(test_path()).filename().string()}) {
     const Bytes data = noise(path.size(), 6000);
-    on_rank(last_rank(), [&] { File(path, MPI_MODE_WRONLY, MPI_COMM_SELF).Write(expected.size() / 2, data); });
+    on_rank(last_rank(), [&] { File(path, MPI_MODE_WRONLY, MPI_COMM_SELF).write(expected.size() / 2, data); });
     overwrite(expected, expected.size() / 2, data);
     EXPECT_TRUE(same(original.read(0, 20'000), expected)) << path;
-    on_rank(0, [&] { original.Write(expected.size(), "more"); });
+    on_rank(0, [&] { original.write(expected.size(), "more"); });
     expected += "more";
     EXPECT_TRUE(same(File(path, MPI_MODE_RDONLY).read(0, 20'000), expected)) << path;
   }
@@ -212,7 +212,7 @@ TEST(Handles, ForReadingSeeAWriterThatOpensLater) {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, my_rank() % 2, 0, &half);
   File writer(test_path(), MPI_MODE_WRONLY, half);
-  on_rank(last_rank(), [&] { writer.Write(5000, noise(2, 7000)); });
+  on_rank(last_rank(), [&] { writer.write(5000, noise(2, 7000)); });
   EXPECT_EQ(reader.size(), 12'000);
   EXPECT_TRUE(same(reader.read(0, 20'000), noise(1, 5000) + noise(2, 7000)));
   MPI_Comm_free(&half);
@@ -229,7 +229,7 @@ TEST(MpiConsistency, ShowsOwnWritesAtOnceAndOthersAfterSyncBarrierSync) {
   const int size = rank_count() * 6000;
   for (int round = 0; round < 2; ++round) {
     const int offset = (my_rank() + round) % rank_count() * 6000;
-    file.Write(offset, noise(round, 6000, offset));
+    file.write(offset, noise(round, 6000, offset));
     EXPECT_TRUE(same(file.read(offset, 6000), noise(round, 6000, offset)));
     sync_barrier_sync();
     EXPECT_TRUE(same(file.read(0, size + 1), noise(round, size)));

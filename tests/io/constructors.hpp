@@ -19,8 +19,8 @@ inline Type struct_of(const Ints& lengths, const Addresses& places, const Types&
   return Type(MPI_Type_create_struct, lengths.size(), lengths.data(), places.data(), types.data());
 }
 
-inline Type Subarray(const Ints& sizes, const Ints& part, const Ints& start, int order,
-                     MPI_Datatype element = MPI_INT) {
+inline Type subarray_of(const Ints& sizes, const Ints& part, const Ints& start, int order,
+                        MPI_Datatype element = MPI_INT) {
   return Type(MPI_Type_create_subarray, sizes.size(), sizes.data(), part.data(), start.data(), order, element);
 }
 

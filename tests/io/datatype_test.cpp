@@ -30,15 +30,15 @@ const Shape kFiletypes[] = {
     {"StructWithEmptyMember", [] { return struct_of({1, 4, 2}, {0, 8, 12}, {MPI_INT, vector_of(0, 1, 2), MPI_INT}); }},
     {"PairWithAHole", [] { return Type(MPI_Type_contiguous, 3, MPI_SHORT_INT); }},
     {"PairWithPadding", [] { return Type(MPI_Type_dup, MPI_DOUBLE_INT); }},
-    {"SubarrayC", [] { return Subarray({4, 5, 6}, {2, 3, 4}, {1, 2, 1}, MPI_ORDER_C); }},
-    {"SubarrayFortran", [] { return Subarray({4, 5, 6}, {4, 2, 3}, {0, 1, 3}, MPI_ORDER_FORTRAN); }},
+    {"SubarrayC", [] { return subarray_of({4, 5, 6}, {2, 3, 4}, {1, 2, 1}, MPI_ORDER_C); }},
+    {"SubarrayFortran", [] { return subarray_of({4, 5, 6}, {4, 2, 3}, {0, 1, 3}, MPI_ORDER_FORTRAN); }},
     {"DarrayBlock", [] { return darray(5, {7, 11}, {kBlock, kBlock}, {kDefault, kDefault}, MPI_ORDER_C); }},
     {"DarrayCyclic", [] { return darray(4, {9, 17}, {kCyclic, kCyclic}, {kDefault, 4}, MPI_ORDER_C); }},
     {"DarrayFortran", [] { return darray(1, {9, 10}, {kCyclic, kBlock}, {2, 4}, MPI_ORDER_FORTRAN); }},
     {"ResizedLonger", [] { return resized(vector_of(2, 1, 2), 0, 100); }},
     {"ResizedWithLowerBound", [] { return resized(indexed({2}, {5}), 8, 40); }},
     {"Nested",
-     [] { return vector_of(3, 2, 3, Subarray({3, 3}, {2, 1}, {1, 1}, MPI_ORDER_C, indexed({1, 2}, {0, 2}))); }},
+     [] { return vector_of(3, 2, 3, subarray_of({3, 3}, {2, 1}, {1, 1}, MPI_ORDER_C, indexed({1, 2}, {0, 2}))); }},
     {"FortranReal",
      [] {
        MPI_Datatype real = MPI_DATATYPE_NULL;
@@ -71,14 +71,14 @@ TEST_P(InView, SelectsExactlyItsBytes) {
   const int size = kTiles * size_of(type);
   Bytes expected = noise(99, rank_count() * kRoom);
   File file(test_path());
-  on_rank(0, [&] { file.Write(0, expected); });
+  on_rank(0, [&] { file.write(0, expected); });
   for (int rank = 0; rank < rank_count(); ++rank) unpack(noise(rank, size), &expected[rank * kRoom + 3], type);
 
   // Parts start and end in the middle of tiles and of blocks.
   const Bytes stream = noise(my_rank(), size);
   const int cut = size / 3 + 1;
   file.set_view(my_rank() * kRoom + 3, MPI_BYTE, type);
-  file.Write(cut, stream.substr(cut));
+  file.write(cut, stream.substr(cut));
   file.write_all(0, stream.substr(0, cut));
   barrier();
   file.set_view(next_rank() * kRoom + 3, MPI_BYTE, type);

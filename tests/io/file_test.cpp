@@ -52,7 +52,7 @@ TEST(Open, KeepsWhatAnExistingFileHolds) {
   Bytes content = noise(1, 20'000);
   on_rank(0, [&] { write_real_file(test_path(), 0, content); });
   File file(test_path(), kCreate | MPI_MODE_UNIQUE_OPEN);
-  on_rank(last_rank(), [&] { file.Write(9000, "patch"); });
+  on_rank(last_rank(), [&] { file.write(9000, "patch"); });
   overwrite(content, 9000, "patch");
   EXPECT_TRUE(same(file.read_all(0, 30'000), content));
   file.close();
@@ -108,7 +108,7 @@ TEST(Open, ThousandsOfTimesLeaksNothing) {
     for (int i = 0; i < times; ++i) {
       File file(test_path(), kCreate, comm);
       file.set_view(0, MPI_BYTE, comb(1, 2));
-      if (i % 200 == 0) file.Write(my_rank(), "x");
+      if (i % 200 == 0) file.write(my_rank(), "x");
     }
   };
   cycle(MPI_COMM_WORLD, 3);
@@ -151,14 +151,14 @@ TEST(Delete, RemovesTheFileAndItsPendingData) {
   on_rank(0, [] { ok(MPI_File_delete(test_path().c_str(), MPI_INFO_NULL)); });
   EXPECT_EQ(open_error(test_path(), MPI_MODE_RDONLY), MPI_ERR_NO_SUCH_FILE);
   File file(test_path());
-  on_rank(0, [&] { file.Write(20'000, "new"); });
+  on_rank(0, [&] { file.write(20'000, "new"); });
   file.close();
   expect_content(test_path(), zeros(20'000) + "new");
 }
 
 TEST(Delete, OnCloseLeavesNothing) {
   File file(test_path(), kCreate | MPI_MODE_DELETE_ON_CLOSE);
-  file.Write(my_rank() * 9000, noise(my_rank(), 9000));
+  file.write(my_rank() * 9000, noise(my_rank(), 9000));
   barrier();
   EXPECT_TRUE(same(file.read(next_rank() * 9000, 9000), noise(next_rank(), 9000)));
   file.close();
@@ -171,7 +171,7 @@ TEST(Size, ShrinksForGoodAndGrowsWithZeros) {
   const Bytes content = noise(1, 40'000);
   File file(test_path());
   file.interleave(700);
-  file.Write(0, share_of(content, 700));
+  file.write(0, share_of(content, 700));
   for (const int size : {15'001, 30'000}) {
     barrier();
     ok(MPI_File_set_size(file, size));
@@ -184,7 +184,7 @@ TEST(Size, ShrinksForGoodAndGrowsWithZeros) {
 
 TEST(Size, AfterPreallocationIsTheSameEverywhereAndNeverSmaller) {
   File file(test_path());
-  on_rank(last_rank(), [&] { file.Write(5000, "kept"); });
+  on_rank(last_rank(), [&] { file.write(5000, "kept"); });
   for (const auto& [request, size] : {std::pair{100, 5004}, {70'000, 70'000}, {6000, 70'000}, {0, 70'000}}) {
     ok(MPI_File_preallocate(file, request));
     barrier();
@@ -269,7 +269,7 @@ TEST(Hints, ThatAreBadOrDifferFailOnEveryRank) {
 TEST(StockComponent, TakesAFileWithPmembbDisabled) {
   File file(test_path(), kCreate, MPI_COMM_WORLD, {{"pmembb_enable", "false"}});
   EXPECT_EQ(file.hint("pmembb_medium"), "");
-  file.Write(my_rank() * 9000, noise(1, 9000, my_rank() * 9000));
+  file.write(my_rank() * 9000, noise(1, 9000, my_rank() * 9000));
   barrier();
   EXPECT_TRUE(same(read_real_file(test_path()), noise(1, 9000 * rank_count())));
   file.close();
@@ -279,7 +279,7 @@ TEST(StockComponent, TakesAFileWithPmembbDisabled) {
 TEST(StockComponent, TakesDevNull) {
   File file("/dev/null", MPI_MODE_WRONLY);
   EXPECT_EQ(file.hint("pmembb_medium"), "");
-  file.Write(my_rank() * 9000, noise(1, 9000));
+  file.write(my_rank() * 9000, noise(1, 9000));
 }
 
 TEST(StockComponent, TakesAPipe) {

@@ -53,7 +53,7 @@ class Log : public testing::Test {
   void SetUp() override {
     File file(test_path());
     file.interleave(kTurn);
-    file.Write(0, share_of(content_, kTurn));
+    file.write(0, share_of(content_, kTurn));
     ok(MPI_File_sync(file));
     file.close();
     barrier();

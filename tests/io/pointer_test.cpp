@@ -41,7 +41,7 @@ TEST(Pointer, SeeksInEtypesOfTheView) {
   seek_both(-3, MPI_SEEK_CUR, 4);
   seek_both(0, MPI_SEEK_END, 0);
 
-  on_rank(last_rank(), [&] { file.Write(4, "last"); });
+  on_rank(last_rank(), [&] { file.write(4, "last"); });
   seek_both(0, MPI_SEEK_END, 5);
   seek_both(-2, MPI_SEEK_END, 3);
 
@@ -101,7 +101,7 @@ TEST(Pointer, StartsAtTheEndInAppendMode) {
   EXPECT_EQ(file.shared_position(), std::ssize(old));
   barrier();
   write_with(MPI_File_write_ordered, file, piece_of(my_rank()));
-  on_rank(0, [&] { file.Write(0, "not O_APPEND"); });
+  on_rank(0, [&] { file.write(0, "not O_APPEND"); });
   file.close();
   expect_content(test_path(), "not O_APPEND" + old.substr(12) + all_pieces());
 }

@@ -25,7 +25,7 @@ TEST(AtomicMode, NeverMixesRacingWritesEvenThroughAView) {
     EXPECT_TRUE(same(seen, Bytes(kLength, seen[0])));
   };
   for (int round = 0; round < 25; ++round) {
-    file.Write(0, Bytes(kLength, static_cast<char>(1 + round * rank_count() + my_rank())));
+    file.write(0, Bytes(kLength, static_cast<char>(1 + round * rank_count() + my_rank())));
     expect_one_writer();
   }
   barrier();
@@ -60,7 +60,7 @@ TEST_F(Threads, ShareOneHandle) {
   File file(test_path());
   in_threads([&](int thread) {
     for (std::size_t at = (my_rank() * kThreads + thread) * kLength; at < content.size(); at += writers * kLength) {
-      file.Write(at, content.substr(at, kLength));
+      file.write(at, content.substr(at, kLength));
       EXPECT_TRUE(same(file.read(at, kLength), content.substr(at, kLength)));
     }
   });

@@ -58,7 +58,7 @@ TEST_F(AfterClose, TruncationClipsTheDataOfAFileThatIsNeverReopened) {
 TEST_F(AfterClose, TruncatedDataDoesNotComeBackWhenTheFileGrows) {
   on_rank(0, [] { fs::resize_file(test_path(), 0); });
   File file(test_path());
-  on_rank(last_rank(), [&] { file.Write(70'000, "end"); });
+  on_rank(last_rank(), [&] { file.write(70'000, "end"); });
   file.close();
   expect_content(test_path(), zeros(70'000) + "end");
 }
@@ -90,9 +90,9 @@ TEST_F(AfterClose, TheDataFollowsAMoveToAnotherFolderWithoutReopening) {
 
 TEST(WhileOpen, TheDataFollowsARename) {
   File file(test_path());
-  file.Write(my_rank() * 9000, noise(1, 4500, my_rank() * 9000));
+  file.write(my_rank() * 9000, noise(1, 4500, my_rank() * 9000));
   on_rank(0, [] { fs::rename(test_path(), test_path("-renamed")); });
-  file.Write(my_rank() * 9000 + 4500, noise(1, 4500, my_rank() * 9000 + 4500));
+  file.write(my_rank() * 9000 + 4500, noise(1, 4500, my_rank() * 9000 + 4500));
   file.close();
   expect_content(test_path("-renamed"), noise(1, 9000 * rank_count()));
   expect_absent_after_job(test_path());
@@ -124,15 +124,15 @@ TEST(WhileOpen, PosixWritesBesideOursSurvive) {
 TEST(Flush, AndSyncInSyncModeMakeTheRealFileWholeWhileItIsOpen) {
   File file(test_path());
   file.interleave(300);
-  file.Write(0, share_of(noise(1, 50'000), 300));
+  file.write(0, share_of(noise(1, 50'000), 300));
   file.set_hints({{"pmembb_flush", "start"}});
-  file.Write(0, share_of(noise(2, 40'000), 300));
+  file.write(0, share_of(noise(2, 40'000), 300));
   file.set_hints({{"pmembb_flush", "wait"}});
   EXPECT_TRUE(same(read_real_file(test_path()), noise(2, 40'000) + noise(1, 10'000, 40'000)));
   EXPECT_EQ(file.hint("pmembb_pending_bytes"), "0");
   barrier();
 
-  file.Write(0, share_of(noise(3, 60'000), 300));
+  file.write(0, share_of(noise(3, 60'000), 300));
   file.set_hints({{"pmembb_drain", "sync"}});
   ok(MPI_File_sync(file));
   EXPECT_TRUE(same(read_real_file(test_path()), noise(3, 60'000)));
@@ -142,7 +142,7 @@ TEST(Flush, LargerThanTheStagingBufferLandsEveryRound) {
   const Bytes content = noise(1, 1'500'001);
   File file(test_path(), kCreate, MPI_COMM_WORLD, {{"cb_buffer_size", "65536"}, {"cb_nodes", "1"}});
   file.interleave(999);
-  file.Write(0, share_of(content, 999));
+  file.write(0, share_of(content, 999));
   file.set_hints({{"pmembb_flush", "wait"}});
   EXPECT_TRUE(same(read_real_file(test_path()), content));
 }

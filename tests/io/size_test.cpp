@@ -26,7 +26,7 @@ TEST_F(TenTimesThePool, InSmallInterleavedWrites) {
   constexpr int kLength = 47'008;
   File file(test_path());
   for (std::size_t at = my_rank() * kLength; at < content_.size(); at += rank_count() * kLength) {
-    file.Write(at, content_.substr(at, kLength));
+    file.write(at, content_.substr(at, kLength));
   }
   file.close();
   expect_content(test_path(), content_);
@@ -40,9 +40,9 @@ TEST_F(TenTimesThePool, InOneCollectiveWrite) {
 TEST_F(TenTimesThePool, ByOneRankWhileTheOthersWaitWithOlderData) {
   constexpr int kLength = 100'000;
   File file(test_path());
-  file.Write(my_rank() * kLength, noise(2, kLength));
+  file.write(my_rank() * kLength, noise(2, kLength));
   on_rank(last_rank(), [&] {
-    for (std::size_t at = 0; at < content_.size(); at += kLength) file.Write(at, content_.substr(at, kLength));
+    for (std::size_t at = 0; at < content_.size(); at += kLength) file.write(at, content_.substr(at, kLength));
   });
   file.close();
   expect_content(test_path(), content_);
@@ -74,7 +74,7 @@ TEST(BillionBlocks, InAViewTakeLittleMemory) {
   };
   write_near_the_end(vector_of(kBillion, 1, 3, MPI_BYTE), 3LL * (kBillion - 1));
   barrier();
-  write_near_the_end(Subarray({100'000, 10'001, 2}, {100'000, 10'000, 1}, {0, 1, 1}, MPI_ORDER_C, MPI_BYTE),
+  write_near_the_end(subarray_of({100'000, 10'001, 2}, {100'000, 10'000, 1}, {0, 1, 1}, MPI_ORDER_C, MPI_BYTE),
                      100'000LL * 10'001 * 2 - 1);
 }
 

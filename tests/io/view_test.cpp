@@ -57,7 +57,7 @@ TEST(View, ThatIsIllegalIsRefusedAndTheOldOneStays) {
   EXPECT_NE(attempt(0, indexed({1, 1, 1}, {0, 0, 1})), MPI_SUCCESS) << "overlapping blocks, in a file open for writing";
   EXPECT_NE(attempt(0, comb(3, 2, MPI_INT)), MPI_SUCCESS) << "overlapping tiles, in a file open for writing";
   EXPECT_NE(attempt(0, vector_of(3, 1, 2, MPI_SHORT)), MPI_SUCCESS) << "not made of etypes";
-  on_rank(0, [&] { file.Write(0, "old view"); });
+  on_rank(0, [&] { file.write(0, "old view"); });
   file.close();
   expect_content(test_path(), zeros(3) + "old view");
 }

@@ -13,11 +13,11 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <string_view>
+#include <string>
 
 namespace {
 
-std::string_view fault() {
+std::string fault() {
   const char* text = std::getenv("PMEMBB_TEST_FAULT");
   return text != nullptr ? text : "";
 }

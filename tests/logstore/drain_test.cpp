@@ -75,6 +75,7 @@ TEST_F(DrainTest, ThreadsLoseNothingBehindTheBackgroundDrain) {
   BackgroundDrain background;
   std::array<std::string, kWriters> models;
   std::vector<std::jthread> threads;
+  threads.reserve(kWriters);
   for (uint64_t writer = 0; writer < kWriters; ++writer) {
     threads.emplace_back([&, writer] {
       Dice dice(writer);

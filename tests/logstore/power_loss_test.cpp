@@ -152,7 +152,7 @@ class Workload {
 
  private:
   PoolOptions options(const char* name, Image& image, Fault fault, uint64_t boot,
-                      std::function<void(SimulatedMedium&)> hook) {
+                      const std::function<void(SimulatedMedium&)>& hook) {
     return {.path = scratch_ / name,
             .job = boot,
             .map = [&image, fault, hook](

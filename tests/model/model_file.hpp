@@ -52,7 +52,7 @@ class ModelFile {
 
   // Returns the data to write. It depends only on the step and on the place in the file, so that the ranks of one
   // collective write may overlap: they agree on what goes there.
-  Bytes Write(const View& view, int offset, int size, int step) {
+  Bytes write(const View& view, int offset, int size, int step) {
     last_step_ = step;
     Bytes data;
     view.for_each_piece(offset, size, [&](std::size_t byte, int length) {

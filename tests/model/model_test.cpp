@@ -53,7 +53,7 @@ class Episode {
  private:
   void random_step(Handle& handle) {
     const int roll = dice_.below(1000);
-    if (roll < 480) return Write(handle, /*together=*/roll < 80);
+    if (roll < 480) return write(handle, /*together=*/roll < 80);
     if (roll < 740) return read(handle, /*together=*/roll < 540);
     if (roll < 790) return check_size(handle);
     if (roll < 840) return set_view(handle);
@@ -181,7 +181,7 @@ class Episode {
     return together ? handle.members : std::vector{dice_.pick(handle.members)};
   }
 
-  void Write(Handle& handle, bool together) {
+  void write(Handle& handle, bool together) {
     if (handle.amode == MPI_MODE_RDONLY) return;
     const std::vector<int> actors = pick_actors(handle, together);
     std::vector<std::pair<int, int>> ranges;
@@ -189,12 +189,12 @@ class Episode {
     Bytes data;
     for (const int rank : actors) {
       const auto [start, size] = ranges.emplace_back(random_range(handle.views[rank]));
-      Bytes written = model_.Write(handle.views[rank], start, size, step_ + 1);
+      Bytes written = model_.write(handle.views[rank], start, size, step_ + 1);
       if (rank == my_rank()) std::tie(offset, data) = std::pair(start, std::move(written));
     }
     take_step(actors,
               fmt::format("write{} (offset, size) {} on handle {}", together ? "_all" : "", ranges, handle.number),
-              [&] { together ? handle.file->write_all(offset, data) : handle.file->Write(offset, data); });
+              [&] { together ? handle.file->write_all(offset, data) : handle.file->write(offset, data); });
   }
 
   void read(Handle& handle, bool together) {

@@ -54,7 +54,7 @@ void File::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype fi
 
 void File::interleave(int length) { set_view(my_rank() * length, MPI_BYTE, comb(length, rank_count() * length)); }
 
-void File::Write(MPI_Offset offset, const Bytes& data) { write_with(MPI_File_write_at, handle_, offset, data); }
+void File::write(MPI_Offset offset, const Bytes& data) { write_with(MPI_File_write_at, handle_, offset, data); }
 void File::write_all(MPI_Offset offset, const Bytes& data) { write_with(MPI_File_write_at_all, handle_, offset, data); }
 Bytes File::read(MPI_Offset offset, int size) { return read_with(MPI_File_read_at, handle_, offset, size); }
 Bytes File::read_all(MPI_Offset offset, int size) { return read_with(MPI_File_read_at_all, handle_, offset, size); }

@@ -59,7 +59,7 @@ class File {
   void interleave(int length);
 
   // At an offset of the view. Writes check the count in their status, and reads return as many bytes as it says.
-  void Write(MPI_Offset offset, const Bytes& data);
+  void write(MPI_Offset offset, const Bytes& data);
   void write_all(MPI_Offset offset, const Bytes& data);
   Bytes read(MPI_Offset offset, int size);
   Bytes read_all(MPI_Offset offset, int size);
