@@ -19,20 +19,26 @@ class ExtentIndex {
   size_t memory() const;
 
  private:
-  // A level is a binary search tree whose root is the middle of the array.
   struct Node {
     Run run;
     FileOffset subtree_end;
   };
-  using Level = std::vector<Node>;
+  using Nodes = std::vector<Node>;
   static_assert(sizeof(Node) == 48);
+  // Sorted by start. Unless the runs' bounds are disjoint, it is a binary search tree whose root is the middle.
+  struct Level {
+    Nodes nodes;
+    bool disjoint;
+  };
 
   void sort();
+  static Nodes sorted(Nodes nodes);
   static FileOffset link(Node* first, Node* end);
   static FileOffset search(Node* first, Node* end, const Extent& extent, std::vector<Run*>& found);
+  static void search_disjoint(Nodes& nodes, const Extent& extent, std::vector<Run*>& found);
 
   std::vector<Level> levels_;
-  Level unsorted_;
+  Nodes unsorted_;
 };
 
 }  // namespace pmembb
