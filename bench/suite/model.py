@@ -88,9 +88,9 @@ class Cell:
     rule: Rule = Rule.AT_LEAST
 
     def judge(self, results: Results) -> Verdict | None:
-        """Compares medians. Returns None if either side was not measured."""
-        subject = median(results, self.case, self.subject, self.metric)
-        baselines = [value for each in self.baselines if (value := median(results, self.case, each, self.metric))]
+        """Returns None if either side was not measured."""
+        subject = typical(results, self.case, self.subject, self.metric)
+        baselines = [value for each in self.baselines if (value := typical(results, self.case, each, self.metric))]
         if subject is None or not baselines:
             return None
         higher_is_better = self.rule is Rule.AT_LEAST
@@ -101,6 +101,9 @@ class Cell:
         return Verdict(subject, baseline, value, value >= self.target if higher_is_better else value <= self.target)
 
 
-def median(results: Results, case: Case, contender: Contender, metric: str) -> float | None:
+def typical(results: Results, case: Case, contender: Contender, metric: str) -> float | None:
     samples = results.get(case.name, {}).get(contender.value, {}).get(metric)
-    return statistics.median(samples) if samples else None
+    if not samples:
+        return None
+    # A message takes twice as long in launches whose two cores happen to share no cache.
+    return statistics.quantiles(samples)[0] if metric.endswith("microseconds") else statistics.median(samples)

@@ -11,7 +11,7 @@ from pathlib import Path
 from . import scale
 from .chart import bar_chart, table
 from .launcher import POOL_SIZE, run
-from .model import GIB, MIB, STOCK, Cell, Contender, Results, Rule, Samples, Site, median
+from .model import GIB, MIB, STOCK, Cell, Contender, Results, Rule, Samples, Site, typical
 from .programs import FIT_SECONDS, PHASES
 from .targets import CHARTS, SECTIONS, contenders_by_case
 
@@ -20,7 +20,8 @@ BEGIN, END = "<!-- bench/matrix: begin -->", "<!-- bench/matrix: end -->"
 METHOD = f"""\
 A phase is timed from open to close on its slowest rank, without `MPI_File_sync` unless the case says so. Speeds are
 GiB/s for all ranks together; there are 2 unless the case says otherwise. Contenders take turns, in at least two
-launches each, and most launches repeat the phases three times after a warm-up. Ratios compare medians within one case.
+launches each, and most launches repeat the phases three times after a warm-up. Ratios compare medians within one case,
+except for the times of messages: those double when the two cores share no cache, so they compare lower quartiles.
 A slow contender moves less data, enough for about {FIT_SECONDS[Site.DISK]} s a phase
 ({FIT_SECONDS[Site.GLUSTER]} s on GlusterFS). Sources are cold, and each rank reads its
 neighbour's data (in the copy limit, h5py and HACC-IO, its own). The data is verified outside the timed region, and
@@ -115,7 +116,7 @@ class Report:
     def _charts(self) -> Iterator[tuple[str, str, str]]:
         for name, cases in CHARTS.items():
             groups = {case.title: {self._name(each): speed for each in Contender
-                                   if (speed := median(self.results, case, each, "write"))} for case in cases}
+                                   if (speed := typical(self.results, case, each, "write"))} for case in cases}
             if any(groups.values()):
                 title = f"Writing from open to close, {cases[0].site.value}, GiB/s"
                 yield name, title, bar_chart(title, groups)

@@ -25,7 +25,8 @@ DRAINED_LATER = replace(FIRST_CHECKPOINT, title="written and synced, 47,008 B st
 LOOP = Case("3 steps of 0.5 s compute and a checkpoint", options="--no-read --steps 3 --compute 0.5", site=Site.GLUSTER,
             size=16 * MIB, fit=False, warm_ups=0, repetitions=1)
 REMOTE_READS = replace(SEGMENTED_256, site=Site.NODES, size=16 * MIB)
-IDLE = Case("no I/O", program=Program.IDLE, repetitions=51, launches=7)
+IDLE = Case("no I/O", program=Program.IDLE, repetitions=21, launches=15)
+IDLE_NODES = replace(IDLE, site=Site.NODES, repetitions=5, launches=9)
 
 OTHERS = [
     SEGMENTED_64M,
@@ -85,9 +86,10 @@ SECTIONS: dict[str, list[Cell]] = {
         Cell(LOOP, "write", subject, STOCK, 10) for subject in (Contender.BACKGROUND, Contender.READY_BACKGROUND)
     ],
     "Whole jobs": [
-        Cell(IDLE, "job_seconds", Contender.DEFAULT, (Contender.OMPIO,), 0.05, Rule.ADDS_AT_MOST),
-        *(Cell(IDLE, f"{call}_microseconds", Contender.DEFAULT, (Contender.OMPIO,), 1.05, Rule.AT_MOST)
-          for call in ("ping_pong", "barrier", "allreduce")),
+        *(Cell(case, "job_seconds", Contender.DEFAULT, (Contender.OMPIO,), 0.05, Rule.ADDS_AT_MOST)
+          for case in (IDLE, IDLE_NODES)),
+        *(Cell(case, f"{call}_microseconds", Contender.DEFAULT, (Contender.OMPIO,), 1.05, Rule.AT_MOST)
+          for case in (IDLE, IDLE_NODES) for call in ("ping_pong", "barrier", "allreduce")),
         Cell(FIRST_CHECKPOINT, "job_seconds", Contender.DEFAULT, STOCK, None, Rule.AT_MOST),
         Cell(FIRST_CHECKPOINT, "job_seconds", Contender.MANUAL, STOCK, None, Rule.AT_MOST),
         *(Cell(LOOP, metric, Contender.BACKGROUND, STOCK, None, Rule.AT_MOST)
