@@ -14,6 +14,9 @@ namespace pmembb {
 namespace {
 
 constexpr std::string_view kPrefix = "user.pmembb.";
+// Looking for a folder that is not there costs several round trips. So where there are attributes, the folder counts
+// only while the file has one of ours, and this one stands in for marks that found no room.
+constexpr const char* kSignpost = "user.pmembb.beside";
 
 std::string folder_of(const RealFile& file) {
   return std::filesystem::path(file.path()).replace_filename(fmt::format(".pmembb-{:x}", file.id().inode));
@@ -26,7 +29,7 @@ std::string name_of_mark(const RealFile& file, const Mark& mark) {
   return fmt::format("{}{:x}.{:x}.{:x}.{:x}", kPrefix, tag_of(file), mark.pool, mark.token, mark.slot);
 }
 
-std::vector<std::string> list_names(const RealFile& file) {
+std::vector<std::string> list_attributes(const RealFile& file) {
   std::string list(kKiB, '\0');
   ssize_t size = 0;
   while ((size = flistxattr(file.descriptor().get(), list.data(), list.size())) < 0 && errno == ERANGE) {
@@ -37,6 +40,12 @@ std::vector<std::string> list_names(const RealFile& file) {
   }
   list.resize(std::max<ssize_t>(size, 0));
   std::vector<std::string> names = absl::StrSplit(list, '\0', absl::SkipEmpty());
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with(kPrefix); });
+  return names;
+}
+
+std::vector<std::string> list_folder(const RealFile& file) {
+  std::vector<std::string> names;
   std::error_code missing;
   for (const auto& item : std::filesystem::directory_iterator(folder_of(file), missing)) {
     names.push_back(item.path().filename());
@@ -44,8 +53,28 @@ std::vector<std::string> list_names(const RealFile& file) {
   return names;
 }
 
-bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
-  if (fsetxattr(file.descriptor().get(), name.c_str(), value.data(), value.size(), 0) == 0) return true;
+// Changing attributes needs write permission, which the file's mode may deny even to a program that has it open for
+// writing. Returns 0 or an errno value.
+template <typename Change>
+int change_attribute(const RealFile& file, Change&& change) {
+  const int number = file.descriptor().get();
+  if (change(number) == 0) return 0;
+  const int reason = errno;
+  struct stat status{};
+  if (reason != EACCES || fstat(number, &status) != 0) return reason;
+  // If the permission is there now, another rank has lent it, and will take it back.
+  const bool lent = (status.st_mode & S_IWUSR) == 0 && fchmod(number, status.st_mode | S_IWUSR) == 0;
+  const int second_reason = change(number) == 0 ? 0 : errno;
+  if (lent) fchmod(number, status.st_mode);
+  return second_reason;
+}
+
+bool set_attribute(const RealFile& file, const std::string& name, const std::string& value = "") {
+  const auto set = [&](int number) { return fsetxattr(number, name.c_str(), value.data(), value.size(), 0); };
+  return change_attribute(file, set) == 0;
+}
+
+bool add_to_folder(const RealFile& file, const std::string& name, const std::string& value) {
   const std::string folder = folder_of(file);
   // Another node may remove the folder, with its last mark, between these two steps.
   while (mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) {
@@ -62,27 +91,36 @@ bool add_name(const RealFile& file, const std::string& name, const std::string& 
 }
 
 void remove_name(const RealFile& file, const std::string& name) {
-  if (fremovexattr(file.descriptor().get(), name.c_str()) == 0) return;
-  const int reason = errno;
+  const int reason = change_attribute(file, [&](int number) { return fremovexattr(number, name.c_str()); });
+  if (reason == 0) return;
   const std::string folder = folder_of(file);
   if (unlink(fmt::format("{}/{}", folder, name).c_str()) == 0) {
     rmdir(folder.c_str());
   } else if (reason != ENODATA && reason != ENOTSUP && reason != ESTALE && reason != ENOENT) {
-    // Changing attributes needs write permission, which the program may have taken away since.
-    struct stat status{};
-    const int number = file.descriptor().get();
-    if (reason != EACCES || fstat(number, &status) != 0 || fchmod(number, status.st_mode | S_IWUSR) != 0) {
-      throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
-    }
-    fremovexattr(number, name.c_str());
-    fchmod(number, status.st_mode);
+    throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
   }
+}
+
+bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
+  if (set_attribute(file, name, value)) return true;
+  if (!add_to_folder(file, name, value)) return false;
+  // If there is no room even for the signpost, whoever removes another mark puts it up.
+  if (set_attribute(file, kSignpost) || !file.keeps_attributes() || !list_attributes(file).empty()) return true;
+  remove_name(file, name);
+  return false;
 }
 
 }  // namespace
 
-Marks::Marks(const RealFile& file) : file_(file) {
-  for (const std::string& name : list_names(file)) {
+Marks::Marks(const RealFile& file, bool thorough) : file_(file) {
+  std::vector<std::string> names = list_attributes(file);
+  signposted_ = std::ranges::find(names, kSignpost) != names.end();
+  if (thorough || !names.empty() || !file.keeps_attributes()) {
+    const std::vector<std::string> beside = list_folder(file);
+    names.insert(names.end(), beside.begin(), beside.end());
+    has_folder_ = !beside.empty();
+  }
+  for (const std::string& name : names) {
     if (!name.starts_with(kPrefix)) continue;
     std::vector<uint64_t> fields;
     for (const absl::string_view text : absl::StrSplit(name.c_str() + kPrefix.size(), '.')) {
@@ -132,9 +170,15 @@ void Marks::add_farewell(const RealFile& file, uint64_t pool, uint64_t modified)
 
 void Marks::remove(const RealFile& file, const Mark& mark) {
   remove_name(file, name_of_mark(file, mark));
-  const Marks rest(file);
-  if (!rest.holders_.empty()) return;
+  const Marks rest(file, true);
+  if (!rest.holders_.empty()) {
+    if (rest.has_folder_ && !rest.signposted_) set_attribute(file, kSignpost);
+    return;
+  }
   for (const Farewell& farewell : rest.farewells_) remove_name(file, name_of(file, farewell));
+  if (!rest.signposted_) return;
+  remove_name(file, kSignpost);
+  if (!Marks(file, true).holders_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
 }
 
 }  // namespace pmembb

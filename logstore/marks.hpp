@@ -23,7 +23,7 @@ struct Mark {
 class Marks {
  public:
   // Reads them. A copy of the file may have inherited the original's, which do not count.
-  explicit Marks(const RealFile& file);
+  explicit Marks(const RealFile& file) : Marks(file, false) {}
 
   const std::vector<Mark>& holders() const { return holders_; }
   // "NODE:POOL".
@@ -46,11 +46,16 @@ class Marks {
     uint64_t modified;
   };
 
+  // With `thorough`, it looks in the folder even if no attribute leads there.
+  Marks(const RealFile& file, bool thorough);
+
   static std::string name_of(const RealFile& file, const Farewell& farewell);
 
   const RealFile& file_;
   std::vector<Mark> holders_;
   std::vector<Farewell> farewells_;
+  bool signposted_ = false;
+  bool has_folder_ = false;
 };
 
 }  // namespace pmembb

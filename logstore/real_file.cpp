@@ -10,6 +10,8 @@
 
 #include <climits>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <tuple>
 
 #include "base/error.hpp"
@@ -29,24 +31,37 @@ uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSec
 
 RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
   struct statx status{};
-  struct statfs file_system{};
-  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0 ||
-      fstatfs(file_.get(), &file_system) != 0) {
+  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0) {
     throw Error::system("cannot examine", path_);
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
-  const auto type = static_cast<uint32_t>(file_system.f_type);
-  traits_.fuse = type == FUSE_SUPER_MAGIC;
-  traits_.close_to_open = traits_.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
-                          type == SMB2_SUPER_MAGIC;
-  traits_.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
+  const uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
+  traits_ = traits_of(device);
 
   // Birth times can be as coarse as a timer tick, so add the generation where there is one.
   long generation = 0;
   if (!traits_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
   const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
-  id_ = {status.stx_ino, birth + generation, makedev(status.stx_dev_major, status.stx_dev_minor)};
-  path_ = this->path();
+  id_ = {status.stx_ino, birth + generation, device};
+  if (!path_.starts_with('/') || !traits_.attributes) path_ = this->path();  // Marks beside it need its true folder.
+}
+
+// Asking costs round trips, so the answers are kept.
+RealFile::Traits RealFile::traits_of(uint64_t device) const {
+  static std::mutex mutex;
+  static auto& known = *new std::map<uint64_t, Traits>;  // The drain's thread may outlive static objects.
+  const std::lock_guard lock(mutex);
+  if (const auto found = known.find(device); found != known.end()) return found->second;
+  struct statfs file_system{};
+  if (fstatfs(file_.get(), &file_system) != 0) throw Error::system("cannot examine", path_);
+  const auto type = static_cast<uint32_t>(file_system.f_type);
+  Traits traits{.fuse = type == FUSE_SUPER_MAGIC};
+  traits.close_to_open = traits.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
+                         type == SMB2_SUPER_MAGIC;
+  traits.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
+  traits.attributes = fgetxattr(file_.get(), "user.pmembb", nullptr, 0) >= 0 || errno == ENODATA;
+  if (traits.attributes || errno == ENOTSUP) known[device] = traits;
+  return traits;
 }
 
 void RealFile::expect_other_nodes() { other_nodes_write = true; }

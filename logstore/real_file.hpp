@@ -37,6 +37,8 @@ class RealFile {
 
   const FileId& id() const { return id_; }
   const Descriptor& descriptor() const { return file_; }
+  // Whether its file system is known to have extended attributes for users.
+  bool keeps_attributes() const { return traits_.attributes; }
   // Its absolute name now, or the last one that it had.
   std::string path() const;
   // As the file system's servers see it.
@@ -67,16 +69,21 @@ class RealFile {
   void revalidate() const;
 
  private:
+  // Of a file system.
+  struct Traits {
+    bool fuse = false;
+    bool close_to_open = false;  // Other nodes' writes show only after their close and our open.
+    bool extent_based = false;
+    bool attributes = false;
+  };
+
   RealFile() = default;
+  Traits traits_of(uint64_t device) const;
 
   Descriptor file_;
   std::string path_;
   FileId id_;
-  struct {
-    bool fuse = false;
-    bool close_to_open = false;  // Other nodes' writes show only after their close and our open.
-    bool extent_based = false;
-  } traits_;
+  Traits traits_;
 };
 
 }  // namespace pmembb
