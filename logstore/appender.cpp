@@ -63,7 +63,7 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data) {
 
 uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t size) {
   // A slice at a time, so that the checksum reads from the first-level cache while the stores are still draining.
-  constexpr uint64_t kSlice = 2 * kKiB;
+  constexpr uint64_t kSlice = kKiB;
   Medium& medium = pool_.medium();
   uint32_t checksum = ~0U;
   for (uint64_t done = 0; done < size; done += kSlice) {
