@@ -60,14 +60,6 @@ TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
   EXPECT_FALSE(log_.exists());
 }
 
-TEST_F(DrainTest, MarksOverflowIntoAFolderBesideTheFile) {
-  constexpr uint32_t kNodes = 1500;  // More than any file system has room for in attributes.
-  for (uint32_t node = 1; node <= kNodes; ++node)
-    ASSERT_TRUE(Marks::add(file_->real(), {node, 0, 1}, std::string(100, 'p')));
-  EXPECT_EQ(Marks(file_->real()).holders().size(), kNodes + 1);
-  EXPECT_THAT(Marks(file_->real()).location({kNodes, 0, 1}), testing::EndsWith("ppp"));
-}
-
 // Several threads write and drain at once. It runs under ThreadSanitizer too.
 TEST_F(DrainTest, ThreadsLoseNothingBehindTheBackgroundDrain) {
   constexpr uint64_t kWriters = 3;

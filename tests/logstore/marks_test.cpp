@@ -20,7 +20,7 @@ class MarksTest : public testing::Test {
   const std::unique_ptr<RealFile> file_ = RealFile::open(scratch_ / "file", O_WRONLY | O_CREAT, 0400);
 };
 
-// ext4 has room for some forty, and puts the rest beside the file.
+// A file has room for only so many attributes, some forty on ext4. The other marks go beside it.
 TEST_F(MarksTest, ManyNodesAreAllFoundInWhateverOrderTheyLeave) {
   for (const bool first_to_come_leaves_first : {true, false}) {
     std::vector<Mark> marks;
