@@ -24,6 +24,10 @@ extern "C" {
 #undef OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR
 #define OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR(x, y, z) \
   opal_thread_compare_exchange_strong_ptr((volatile intptr_t*)(x), (void**)(y), (void*)(z))
+#else
+#include <opal/class/opal_hash_table.h>
+#define opal_hash_table_get_value_ptr(table, key, size, value) \
+  opal_hash_table_get_value_ptr(table, key, size, (void**)(value))
 #endif
 #include <ompi/request/request.h>
 #include <ompi/communicator/communicator.h>

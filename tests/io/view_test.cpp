@@ -9,6 +9,12 @@
 namespace pmembb::test {
 namespace {
 
+Bytes from_hex(const std::string& digits) {
+  Bytes bytes;
+  for (size_t at = 0; at < digits.size(); at += 2) bytes += static_cast<char>(std::stoi(digits.substr(at, 2), {}, 16));
+  return bytes;
+}
+
 TEST(View, MayBeEmptyOnSomeRanks) {
   const Type empty(MPI_Type_contiguous, 0, MPI_INT);
   File file(test_path());
@@ -131,7 +137,7 @@ TEST(Representation, External32ConvertsEachMemberOfAStruct) {
   ok(MPI_File_read_at(file, 0, read.data(), 2, in_memory, MPI_STATUS_IGNORE));
   EXPECT_TRUE(read == particles);
   file.close();
-  expect_content(test_path(), absl::HexStringToBytes("00013ff80000000000000002c000000000000000"));
+  expect_content(test_path(), from_hex("00013ff80000000000000002c000000000000000"));
 }
 
 TEST(Representation, External32ScalesAPortableFiletype) {
@@ -149,7 +155,7 @@ TEST(Representation, External32ScalesAPortableFiletype) {
   const std::array<long, 3> values = {1, 2, 3};
   on_rank(0, [&] { ok(MPI_File_write(file, values.data(), 3, MPI_LONG, MPI_STATUS_IGNORE)); });
   file.close();
-  expect_content(test_path(), absl::HexStringToBytes("00000001000000000000000200000003"));
+  expect_content(test_path(), from_hex("00000001000000000000000200000003"));
 }
 
 TEST(Representation, InternalReadsBackWhatItWrote) {
