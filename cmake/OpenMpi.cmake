@@ -36,6 +36,8 @@ if(OPEN_MPI_VERSION VERSION_GREATER_EQUAL 5)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(pmix REQUIRED pmix)
   list(APPEND OPEN_MPI_INTERNAL_INCLUDE_DIRS ${pmix_INCLUDE_DIRS})
+  # Unless PMIx has a component path of its own, it takes Open MPI's and complains of what it finds there.
+  set(OPEN_MPI_PMIX_COMPONENT_DIR ${pmix_LIBDIR}/pmix)
 endif()
 foreach(header ${needed})
   unset(found)

@@ -2,6 +2,7 @@ add_executable(pmembb discard.cpp doctor.cpp drain.cpp format.cpp main.cpp pools
 find_library(OPEN_PAL open-pal HINTS ${OPEN_MPI_LIBRARY_DIR} REQUIRED)
 target_link_libraries(pmembb PRIVATE pmembb_adapter pmembb_fcoll CLI11::CLI11 nlohmann_json::nlohmann_json ${OPEN_PAL})
 target_compile_definitions(pmembb PRIVATE
-  PMEMBB_VERSION="${PROJECT_VERSION}" PMEMBB_MPIEXEC="${OPEN_MPI_MPIEXEC}" PMEMBB_OMPI_INFO="${OMPI_INFO}")
+  PMEMBB_VERSION="${PROJECT_VERSION}" PMEMBB_PMIX_COMPONENTS="${OPEN_MPI_PMIX_COMPONENT_DIR}"
+  PMEMBB_MPIEXEC="${OPEN_MPI_MPIEXEC}" PMEMBB_OMPI_INFO="${OMPI_INFO}")
 set_target_properties(pmembb PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS pmembb)

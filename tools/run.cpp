@@ -18,10 +18,11 @@ void run_command(const std::vector<std::string>& mpiexec_arguments) {
   const char* chosen = getenv("OMPI_MCA_mca_base_component_path");
   const std::string search_path =
       fmt::format("{}:{}", component_directory(), chosen != nullptr ? chosen : "SYSTEM_DEFAULT:USER_DEFAULT");
-  unsetenv("OMPI_MCA_mca_base_component_path");
+  // mpiexec passes these on to every node. In Open MPI 5, PMIx needs a path of its own.
+  setenv("OMPI_MCA_mca_base_component_path", search_path.c_str(), 1);
+  if (PMEMBB_PMIX_COMPONENTS[0] != '\0') setenv("PMIX_MCA_mca_base_component_path", PMEMBB_PMIX_COMPONENTS, 0);
 
-  std::vector<std::string> words{PMEMBB_MPIEXEC, "--mca", "io", "pmembb", "--mca", "mca_base_component_path",
-                                 search_path};
+  std::vector<std::string> words{PMEMBB_MPIEXEC, "--mca", "io", "pmembb"};
   words.insert(words.end(), mpiexec_arguments.begin(), mpiexec_arguments.end());
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
