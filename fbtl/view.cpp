@@ -20,14 +20,14 @@ View::View(int64_t displacement, MPI_Datatype etype, MPI_Datatype filetype, bool
   if (tile_size % etype_size_ != 0) throw Error(Cause::kBadType, "the view's filetype is not made of whole etypes");
   size_ = 0;
   if (tile_size == 0) return;
-  if (first < 0 || tile.extent <= 0) throw Error(Cause::kBadType, "the view's filetype reaches backwards");
-  if (writable && static_cast<uint64_t>(tile.extent) < tile_size) {
-    throw Error(Cause::kBadType, "copies of the view's filetype overlap, in a file that is open for writing");
-  }
+  if (first < 0) throw Error(Cause::kBadType, "the view's filetype reaches backwards");
+  // The standard forbids both, but PnetCDF makes such filetypes and never goes past their first copy.
+  only_one_tile_ = tile.extent <= 0 || (writable && static_cast<uint64_t>(tile.extent) < tile_size);
   const uint64_t room = INT64_MAX - displacement;
   if (static_cast<uint64_t>(first + reach) > room)
     throw Error(Cause::kBadArgument, "the view ends past the largest offset");
-  tiles_ = tile.repeated(std::min((room - first - reach) / tile.extent + 1, INT64_MAX / tile_size));
+  tiles_ =
+      tile.repeated(only_one_tile_ ? 1 : std::min((room - first - reach) / tile.extent + 1, INT64_MAX / tile_size));
   size_ = tiles_.size();
   if (tiles_.is_contiguous()) {
     start_ = offset_of(0);
@@ -37,6 +37,10 @@ View::View(int64_t displacement, MPI_Datatype etype, MPI_Datatype filetype, bool
 
 void View::refuse_range() const {
   if (empty()) throw Error(Cause::kBadArgument, "the view's filetype is empty");
+  if (only_one_tile_) {
+    throw Error(Cause::kBadType, "the access reaches a second copy of the view's filetype, which overlaps the first")
+        .worth_telling();
+  }
   throw Error(Cause::kBadArgument, "the access ends past the largest offset");
 }
 

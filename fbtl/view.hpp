@@ -55,6 +55,7 @@ class View {
   uint64_t size_ = INT64_MAX;
   bool external_ = false;
   bool contiguous_ = true;
+  bool only_one_tile_ = false;
   Layout tiles_;
 };
 

@@ -61,11 +61,21 @@ TEST(View, ThatIsIllegalIsRefusedAndTheOldOneStays) {
   EXPECT_NE(attempt(0, indexed({1, 1}, {4, 2})), MPI_SUCCESS) << "decreasing";
   EXPECT_NE(attempt(64, indexed({1, 1}, {-1, 2})), MPI_SUCCESS) << "negative";
   EXPECT_NE(attempt(0, indexed({1, 1, 1}, {0, 0, 1})), MPI_SUCCESS) << "overlapping blocks, in a file open for writing";
-  EXPECT_NE(attempt(0, comb(3, 2, MPI_INT)), MPI_SUCCESS) << "overlapping tiles, in a file open for writing";
   EXPECT_NE(attempt(0, vector_of(3, 1, 2, MPI_SHORT)), MPI_SUCCESS) << "not made of etypes";
   on_rank(0, [&] { file.write(0, "old view"); });
   file.close();
   expect_content(test_path(), zeros(3) + "old view");
+}
+
+// PnetCDF makes such filetypes.
+TEST(View, WhoseCopiesOverlapServesItsFirstCopyAndRefusesTheSecond) {
+  File file(test_path());
+  file.set_view(2, MPI_BYTE, comb(4, 2));
+  on_rank(0, [&] { file.write(0, "once"); });
+  EXPECT_EQ(file.read(0, 4), "once");
+  EXPECT_EQ(class_of(MPI_File_write_at(file, 0, "twice", 5, MPI_BYTE, MPI_STATUS_IGNORE)), MPI_ERR_TYPE);
+  file.close();
+  expect_content(test_path(), zeros(2) + "once");
 }
 
 TEST(View, ThatIsIllegalOnOneRankHangsNobody) {
