@@ -17,7 +17,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
 // Makes the real file `size` bytes long, and drops what is logged beyond that.
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
 
-// For a close that defers the drain: gives the real file its full size and its first block.
+// For a close or a sync that defers the drain: gives the real file its full size and its first block.
 void settle(Job& job, const Group& group, BufferedFile& file);
 
 // Hands the file to each node's background thread. Those cannot order overlaps between nodes, so if there are any, the

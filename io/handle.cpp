@@ -145,6 +145,8 @@ void Handle::sync() {
     } else if (writable()) {
       const auto behind = mode == DrainMode::kBackground ? file_->failure() : std::nullopt;
       persist();
+      // A library may now open the file again, and check its signature with POSIX. Each settling ends the segments.
+      if (!std::exchange(has_synced_, true)) settle(job_, group_, *file_);
       if (mode == DrainMode::kBackground) hand_to_background();
       group_.meet({}, behind);
     }

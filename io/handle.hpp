@@ -124,6 +124,7 @@ class Handle {
   std::string representation_ = "native";
   uint64_t position_ = 0;
   bool atomic_ = false;
+  bool has_synced_ = false;
   std::optional<uint64_t> split_result_;
 
   Hints hints_;

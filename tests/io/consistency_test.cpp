@@ -100,6 +100,13 @@ TEST(Pnetcdf, MovesAllDataWhenTheHeaderGrows) {
   expect_content(test_path(), header + data);
 }
 
+TEST(Pnetcdf, FindsTheSignatureWithPosixAfterTheFirstSync) {
+  File file(test_path());
+  on_rank(last_rank(), [&] { file.write(0, "CDF1"); });
+  ok(MPI_File_sync(file));
+  on_rank(0, [&] { EXPECT_EQ(read_real_file(test_path()), "CDF1"); });
+}
+
 TEST(Netcdf, FindsSignatureAndSizeWithPosixAfterClose) {
   const Bytes content = noise(1, 100'000);
   File file(test_path());
