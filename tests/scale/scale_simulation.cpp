@@ -16,8 +16,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Grid = std::array<uint32_t, 3>;  // The fastest dimension first.
 
-// 64 MiB, less the drain's three blocks.
+// 64 MiB, less the drain's three blocks. Where all ranks interleave, any window meets two segments of each.
 constexpr uint64_t kIndexMemory = 52 * kMiB;
+constexpr uint64_t kMemoryForEachRank = 2 * kKiB;
 constexpr uint64_t kReadBack = 128 * kMiB;
 
 uint32_t volume(const Grid& grid) { return grid[0] * grid[1] * grid[2]; }
@@ -82,7 +83,9 @@ void require_logged(FileIndex& index, const Extent& extent) {
 }
 
 Json cost(SimulatedJob& job, const Heap& heap) {
-  if (heap.peak() > kIndexMemory) throw Error(Cause::kNoMemory, "the index took {}", format_bytes(heap.peak()));
+  if (heap.peak() > std::max(kIndexMemory, job.holders().size() * kRanksPerNode * kMemoryForEachRank)) {
+    throw Error(Cause::kNoMemory, "the index took {}", format_bytes(heap.peak()));
+  }
   const auto [bytes, nodes] = job.take_traffic();
   return {{"memory", heap.peak()}, {"traffic", bytes}, {"nodes_contacted", nodes}};
 }
