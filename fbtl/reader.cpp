@@ -109,8 +109,9 @@ uint64_t Reader::read(const Extent& extent, std::byte* target) {
   }
   FileOffset offset = extent.first;
   while (offset < extent.end) {
-    focus({offset, std::min(extent.end, offset + kLargestFetch)});
-    index_.resolve({offset, index_.empty() ? extent.end : std::min(extent.end, offset + kLargestFetch)}, resolution_);
+    const Extent step{offset, std::min(extent.end, offset + kLargestFetch)};
+    focus(step);
+    index_.resolve(index_.empty() ? Extent{offset, extent.end} : step, resolution_);
     const uint64_t got = read_resolved(offset, target + (offset - extent.first));
     if (!index_.validate()) {
       catch_up();
@@ -186,7 +187,7 @@ uint64_t Reader::read_batch(std::byte* target) {
   const Extent span{batch_.front().start, batch_.back().bounds().end};
   uint64_t pieces = 0;
   for (const Pattern& pattern : batch_) pieces += pattern.count;
-  focus(span);
+  if (pieces > 1) focus(span);  // A lone piece may be long, and is read a step at a time.
   const bool sieve = pieces > 1 && (span.size() / pieces < kTinyStride || index_.next_logged(span.first) >= span.end);
   Extent present = span;
   if (sieve) {

@@ -10,8 +10,8 @@ using Change = LogSnapshot::Change;
 bool FileIndex::set_holders(std::span<const Holder> holders) {
   std::set<Holder> before;
   for (const LogSnapshot& snapshot : snapshots_) before.insert(snapshot.holder());
-  const auto known = [&](const Holder& holder) { return before.contains(holder); };
-  const bool only_added = std::cmp_equal(std::ranges::count_if(holders, known), snapshots_.size());
+  const auto is_old = [&](const Holder& holder) { return before.contains(holder); };
+  const bool only_added = std::cmp_equal(std::ranges::count_if(holders, is_old), snapshots_.size());
   if (only_added && holders.size() == snapshots_.size()) return false;
   if (!only_added) {
     snapshots_.clear();
@@ -19,7 +19,7 @@ bool FileIndex::set_holders(std::span<const Holder> holders) {
     clear();
   }
   for (const Holder& holder : holders) {
-    if (!known(holder) && holder.slot < holder.geometry(pool_).file_count) snapshots_.emplace_back(pool_, holder);
+    if (!is_old(holder) && holder.slot < holder.geometry(pool_).file_count) snapshots_.emplace_back(pool_, holder);
   }
   return true;
 }

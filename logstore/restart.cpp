@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "logstore/segment.hpp"
 #include "logstore/zones.hpp"
 
 namespace pmembb {
