@@ -162,7 +162,7 @@ class GuestsTest(unittest.TestCase):
                     self.fail(doomed.stdout.read())
                 time.sleep(0.1)
             subprocess.run(["guests", "--power-cycle"], check=True)
-        self.assertLessEqual(len(words_in(CHECKPOINT.read_bytes())), 4096 // 8, "the data left the log")
+        self.assertEqual(words_in(CHECKPOINT.read_bytes()[4096:]), set(), "the data left the log before the kill")
         self.succeed(*on_both("pmembb", "drain", "--path", DEVDAX))
         self.assert_checkpoint_is_whole()
 
