@@ -146,6 +146,7 @@ void FileLog::update_bounds() const {
 }
 
 std::optional<Segment> FileLog::next_segment() {
+  if (frozen()) return std::nullopt;  // Writers ask again and again, which must not keep the drain from the lock.
   const Change change(*this);
   if (!change || !live() || frozen()) return std::nullopt;
   const auto index = pool_->free_segment();
@@ -261,13 +262,16 @@ void FileLog::drop() {
 void FileLog::retire(bool all) {
   const Change change(*this);
   if (!change) return;
+  bool any = all;
   for (Segment& segment : segments()) {
     SegmentEntry& entry = segment.entry();
     if (all) segment.seal();
     if (!segment.state().sealed() || (!all && entry.written <= entry.clip)) continue;
     entry.staged = all || entry.written >= entry.end ? kEndOfLog : static_cast<uint64_t>(entry.written);
     pool_->medium().flush(&entry, kCacheLine);
+    any = true;
   }
+  if (!any) return;  // A new epoch would make every reader start again.
   // Were a newer record to go before an older one, a crash would replay the older over it. So all the new clips are
   // persistent before the one word that puts them in force.
   pool_->medium().fence();

@@ -2,12 +2,13 @@
 
 #include <vector>
 
-#include "logstore/holder.hpp"
+#include "logstore/zones.hpp"
 
 namespace pmembb {
 
-// A consistent copy of the table entries of one holder's segments, taken with reads alone: the holder takes no part.
-// Polling is split in steps, so that the round trips to several holders overlap. Not thread-safe.
+// A copy of the table entries of one holder's segments, with every write that had returned when it was begun. It is
+// taken with reads alone: the holder takes no part, and need not stop writing. Polling is split in steps, so that the
+// round trips to several holders overlap. Not thread-safe.
 class LogSnapshot {
  public:
   struct Item {
@@ -67,7 +68,11 @@ class LogSnapshot {
  private:
   void get_pulse();
   void read_table(const Scope& scope);
-  void read_items(const Scope& scope);
+  void read_items(const Scope& scope, bool growing);
+  std::vector<SegmentEntry> read_entries(const Span& span);
+  std::vector<SegmentEntry> read_growing_entries(const Span& span);
+  // Reads the pulse again.
+  bool same_epoch();
 
   Pool* pool_;
   Holder holder_;

@@ -13,7 +13,8 @@ endfunction()
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
   base/settings_test.cpp fbtl/layout_test.cpp fcoll/drain_plan_test.cpp logstore/damage_test.cpp
-  logstore/index_test.cpp logstore/marks_test.cpp logstore/pool_test.cpp logstore/power_loss_test.cpp)
+  logstore/index_test.cpp logstore/marks_test.cpp logstore/pool_test.cpp logstore/power_loss_test.cpp
+  logstore/snapshot_test.cpp)
 add_executable(drain_test logstore/drain_test.cpp) # The one with threads.
 foreach(program unit_test drain_test)
   target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)

@@ -37,6 +37,22 @@ TEST(AtomicMode, NeverMixesRacingWritesEvenThroughAView) {
   expect_content(test_path(), expected);
 }
 
+TEST(OwnHandles, CloseWhileOtherRanksWaitToWrite) {
+  Bytes expected = noise(1, 100 * rank_count());
+  File together(test_path());
+  for (int round = 0; round < 20; ++round) {
+    together.write_all(my_rank() * 100, expected.substr(my_rank() * 100, 100));
+    barrier();
+    File alone(test_path(), MPI_MODE_RDWR, MPI_COMM_SELF);
+    alone.write(next_rank() * 100, Bytes(10, 'x'));
+    alone.close();
+    barrier();
+  }
+  together.close();
+  for (int rank = 0; rank < rank_count(); ++rank) overwrite(expected, rank * 100, Bytes(10, 'x'));
+  expect_content(test_path(), expected);
+}
+
 class Threads : public testing::Test {
  protected:
   static constexpr int kThreads = 3;

@@ -78,14 +78,14 @@ inline void paint(std::string& file, const Pattern& pattern, std::string_view da
   }
 }
 
-// `file`, with what an index of logs on this node says over it.
+// `file`, with what an index of logs in its own pool says over it.
 inline std::string overlaid(std::string file, FileIndex& index) {
   Resolution resolution;
   for (FileOffset offset = 0; offset < index.bounds().end; offset = resolution.end) {
     index.resolve({offset, index.bounds().end}, resolution);
     for (const Piece& piece : resolution.pieces) {
-      const auto* bytes = reinterpret_cast<const char*>(index.segment(piece.segment).payload) + piece.position;
-      paint(file, {piece.offset, piece.length}, {bytes, piece.length});
+      const LogOffset payload = index.pool().geometry().payload(index.segment(piece.segment).index);
+      paint(file, {piece.offset, piece.length}, {&index.pool().at<char>(payload + piece.position), piece.length});
     }
   }
   return file;
