@@ -85,6 +85,26 @@ TEST_P(SnapshotTest, HasEveryEarlierWriteThoughSegmentsNeverStopChanging) {
 
 INSTANTIATE_TEST_SUITE_P(Budgets, SnapshotTest, testing::Values(FileIndex::kBudget, 1));
 
+TEST_F(SnapshotTest, KnowsTheBoundsOfASegmentThatIsSealedAtAnyMoment) {
+  for (uint64_t moment = 1; moment < 40; ++moment) {
+    Appender writer(log_);
+    ASSERT_TRUE(append(writer, {moment, 1}, "x"));
+    uint64_t reads = 0;
+    BusyPool remote(pool_, [&] {
+      log_.add_writers(1);
+      if (++reads == moment) writer.seal();
+    });
+    remote.busy = true;
+    remote.patience = 200;
+    FileIndex index(pool_, UINT64_MAX, 1);
+    index.set_scope(kNowhere);
+    index.set_holders(std::array{Holder{&remote, log_.slot(), log_.token()}});
+    index.refresh(FileIndex::Poll::kAll);
+    EXPECT_EQ(index.bounds().end, moment + 1);
+    writer.seal();
+  }
+}
+
 TEST_F(SnapshotTest, IsNotDisturbedByThoseWhoOnlyWait) {
   const FileEntry::Pulse& pulse = log_.entry().pulse;
   log_.seal(true);
