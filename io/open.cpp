@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "fcoll/claim.hpp"
+#include "logstore/striping.hpp"
 
 namespace pmembb {
 namespace {
@@ -39,7 +40,8 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
   }));
 }
 
-std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string& path, int mode, mode_t permissions) {
+std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string& path, int mode, const Hints& hints) {
+  const mode_t permissions = hints.file_permissions();
   const int flags = (mode & MPI_MODE_RDONLY) != 0 ? O_RDONLY : (mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY : O_RDWR;
   constexpr mode_t kOwner = S_IRUSR | S_IWUSR;
   std::unique_ptr<RealFile> real;
@@ -48,7 +50,11 @@ std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string&
     group.at_root([&] {
       // The other ranks could not open a new file that denies its owner, so it does so only once they have.
       lent = (permissions & kOwner) != kOwner && access(path.c_str(), F_OK) != 0;
-      real = RealFile::open(path, flags | O_CREAT | ((mode & MPI_MODE_EXCL) != 0 ? O_EXCL : 0), permissions | kOwner);
+      const DrainHints& wanted = hints.drain_hints();
+      const bool created = (wanted.striping_unit != 0 || wanted.striping_factor != 0) &&
+                           create_striped(path, permissions | kOwner, wanted.striping_unit, wanted.striping_factor);
+      const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
+      real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner);
     });
   }
   group.together([&] {
@@ -94,7 +100,7 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
     return nullptr;
   }
 
-  auto real = open_everywhere(group, path, file->f_amode, hints.file_permissions());
+  auto real = open_everywhere(group, path, file->f_amode, hints);
   // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
   if ((file->f_amode & MPI_MODE_RDONLY) == 0 &&
       !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {

@@ -2,9 +2,11 @@
 //   an errno number  writes past the first MiB of a file fail with it
 //   flaky            every other write is interrupted, and the rest are short
 //   kill:N           the process is killed at its Nth write, sync, lock or change of a mark
+//   lustre           no fault: each request for a Lustre layout is printed, in hexadecimal
 
 #include <dlfcn.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -12,7 +14,10 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdarg>
+#include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <string>
 
 namespace {
@@ -51,6 +56,16 @@ extern "C" ssize_t pwritev(int file, const iovec* parts, int count, off_t offset
     return -1;
   }
   return pass_on(pwritev, "pwritev", file, parts, count, offset);
+}
+
+extern "C" int ioctl(int file, unsigned long request, ...) noexcept {
+  std::va_list rest;
+  va_start(rest, request);
+  auto* argument = va_arg(rest, unsigned char*);
+  va_end(rest);
+  if (fault() != "lustre" || request != 0x4008669a) return pass_on(ioctl, "ioctl", file, request, argument);
+  for (const unsigned char byte : std::span(argument, 32)) std::printf("%02x", byte);
+  return std::puts("") < 0 ? -1 : 0;
 }
 
 extern "C" int fsync(int file) {

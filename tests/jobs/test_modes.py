@@ -1,5 +1,6 @@
 """The drain modes, the hints that steer them, and what a job reports."""
 
+import struct
 import subprocess
 from pathlib import Path
 
@@ -100,6 +101,30 @@ class Hints(JobTest):
             file.Close()
             assert whole()
         """)
+
+    def test_a_new_file_gets_its_striping(self):
+        code = """
+            def open_with(path, mode, **hints):
+                wanted = MPI.Info.Create()
+                wanted.update(hints)
+                return MPI.File.Open(world, path, MPI.MODE_CREATE | MPI.MODE_RDWR | mode, wanted)
+
+            file = open_with("file", MPI.MODE_EXCL, striping_unit="2M", striping_factor="16")
+            write(file)
+            file.Close()
+            open_with("file", 0, striping_factor="3").Close()
+            assert error_of(lambda: open_with("file", MPI.MODE_EXCL, striping_factor="3")) == MPI.ERR_FILE_EXISTS
+            open_with("odd", 0, striping_unit="1000", striping_factor="4", file_perm="0400").Close()
+            open_with("plain", 0).Close()
+        """
+        for fault, expected in (None, []), ("lustre", [(2 << 20, 16), (0, 4)]):
+            printed = self.job(code, fault=fault).stdout.split()
+            layouts = [struct.unpack("=II16xIHh", bytes.fromhex(line)) for line in printed]
+            self.assertEqual(layouts, [(0x0BD10BD0, 0, unit, factor, -1) for unit, factor in expected])
+            self.assert_whole()
+            self.assertEqual((self.folder / "odd").stat().st_mode & 0o777, 0o400)
+            for path in self.folder.iterdir():
+                path.unlink()
 
     def test_settings_as_people_type_them(self):
         (self.folder / "mon pool é").mkdir()
