@@ -152,6 +152,8 @@ class FailingFileSystem(JobTest):
         self.job("""
             file = create()
             file.Write_at(2 * MIB + rank * MIB, content(2 * MIB + rank * MIB, MIB))
+            write(file, end=2 * MIB)
+            world.Barrier()  # Either rank can fill the log by itself.
             assert error_of(write, file, 80 * MIB) == MPI.ERR_NO_SPACE
             world.Barrier()
             os.environ["PMEMBB_TEST_FAULT"] = ""
