@@ -11,7 +11,8 @@ namespace {
 // Each closed file with pending data keeps a descriptor. The program must not run out of them on that account.
 void limit_descriptors(Job& job) {
   rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || job.files().size() <= limit.rlim_cur / 4) return;
+  if (job.files().size() == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || job.files().size() <= limit.rlim_cur / 4)
+    return;
   for (const auto& file : job.files().files()) {
     if (file->has_handles() || failure_of([&] { drain(job, job.self(), *file, Thoroughness::kOwn); })) continue;
     job.files().review(file);

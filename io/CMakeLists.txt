@@ -4,8 +4,8 @@ target_include_directories(pmembb_adapter SYSTEM PUBLIC ${OPEN_MPI_INTERNAL_INCL
 target_link_libraries(pmembb_adapter PUBLIC pmembb_rma)
 
 add_library(mca_io_pmembb SHARED
-  access.cpp components.cpp errors.cpp handle.cpp handle_info.cpp hints.cpp message_hook.cpp module.cpp open.cpp
-  runtime.cpp)
+  access.cpp components.cpp errors.cpp file_info.cpp handle.cpp handle_info.cpp hints.cpp message_hook.cpp module.cpp
+  open.cpp runtime.cpp)
 target_link_libraries(mca_io_pmembb PRIVATE pmembb_adapter pmembb_fbtl)
 target_compile_definitions(mca_io_pmembb PRIVATE
   PMEMBB_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} PMEMBB_VERSION_MINOR=${PROJECT_VERSION_MINOR}

@@ -6,8 +6,8 @@
 #include "fcoll/drain.hpp"
 #include "fcoll/open_file.hpp"
 #include "fcoll/shared_cell.hpp"
+#include "io/file_info.hpp"
 #include "io/hints.hpp"
-#include "io/open_mpi.hpp"
 
 namespace pmembb {
 
@@ -103,7 +103,6 @@ class Handle {
   void estimate_pending(std::optional<Error> failure);
   int64_t growth() const;
   void drop_notes();
-  void publish(const std::string& key, const std::string& value);
 
   Job& job_;
   MPI_File owner_;
@@ -131,8 +130,7 @@ class Handle {
   Hints agreed_hints_;               // Those that all ranks are known to share.
   std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
   std::string status_ = "ok";
-  std::map<std::string, std::string> published_;
-  open_mpi::InfoNotes notes_{owner_->super.s_info};
+  std::optional<FileInfo> info_;
   uint64_t pending_ = 0;
   uint64_t counted_pending_ = 0;
   int64_t counted_growth_ = 0;

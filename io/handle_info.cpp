@@ -58,9 +58,8 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
   }
   note_outcome(failure);
   if (failure) raise_error(owner_->error_handler, owner_, *failure, "MPI_File_set_info");
-  notes_.hide();
-  const auto published = published_.find(key);
-  return published == published_.end() ? nullptr : published->second.c_str();
+  info_->notes().hide();
+  return info_->find(key);
 }
 
 int64_t Handle::growth() const {
@@ -78,7 +77,9 @@ void Handle::estimate_pending(std::optional<Error> failure) {
   const auto growth = static_cast<int64_t>(
       group_.meet({.sum = static_cast<uint64_t>(this->growth() - counted_growth_)}, std::move(failure)).sum);
   const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_) + growth, 0);
-  if (std::exchange(pending_, pending) != pending) publish(Hints::kPendingBytes, std::to_string(pending));
+  if (std::exchange(pending_, pending) == pending) return;
+  drop_notes();
+  info_->set(Hints::kPendingBytes, std::to_string(pending));
 }
 
 void Handle::note_outcome(const std::optional<Error>& failure) {
@@ -88,34 +89,22 @@ void Handle::note_outcome(const std::optional<Error>& failure) {
 }
 
 void Handle::drop_notes() {
-  for (const std::string& key : notes_.take()) hints_.warn_if_unknown(key);
-}
-
-void Handle::publish(const std::string& key, const std::string& value) {
-  drop_notes();
-  const std::string& published = published_[key] = value.substr(0, MPI_MAX_INFO_VAL - 1);
-  opal_info_set(owner_->super.s_info, key.c_str(), published.c_str());
+  for (const std::string& key : info_->notes().take()) hints_.warn_if_unknown(key);
 }
 
 void Handle::publish_all() {
-  std::map<std::string, std::string> values = hints_.in_force();
+  FileInfo::Values values = hints_.in_force();
+  values[Hints::kFileName] = owner_->f_filename;
   values[Hints::kMedium] = name_of(job_.pool().medium().kind());
   values[Hints::kTransport] = job_.cluster().transport_name();
   values[Hints::kPendingBytes] = std::to_string(pending_);
   values[Hints::kStatus] = status_;
   drop_notes();
-  for (const auto& [key, value] : values) {
-    if (const auto known = published_.find(key); known == published_.end() || known->second != value)
-      publish(key, value);
-  }
+  info_->set_all(values);
 }
 
 void Handle::subscribe(opal_key_interest_callback_t* callback) {
-  opal_info_t* info = owner_->super.s_info;
-  for (std::string& key : Hints::keys())
-    opal_infosubscribe_subscribe(&owner_->super, key.data(), std::string().data(), callback);
-  for (const auto& [key, value] : open_mpi::entries_of(info)) opal_info_delete(info, key.c_str());
-  publish("filename", owner_->f_filename);
+  info_.emplace(owner_, callback);
   publish_all();
 }
 

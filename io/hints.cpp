@@ -29,7 +29,7 @@ void warn_once(const std::string& text) {
 }  // namespace
 
 std::vector<std::string> Hints::keys() {
-  std::vector<std::string> keys{kMedium, kTransport, kPendingBytes, kStatus, kFilePermissions};
+  std::vector<std::string> keys{kFileName, kMedium, kTransport, kPendingBytes, kStatus, kFilePermissions};
   for (const Setting& setting : setting_table()) keys.push_back(setting.hint());
   for (const auto& [key, field] : kStandardNumbers) keys.emplace_back(key);
   return keys;

@@ -16,6 +16,7 @@ class Hints {
   using Entries = std::vector<std::pair<std::string, std::string>>;
 
   // What MPI_File_get_info reports beside the settings.
+  static constexpr const char* kFileName = "filename";
   static constexpr const char* kMedium = "pmembb_medium";
   static constexpr const char* kTransport = "pmembb_transport";
   static constexpr const char* kPendingBytes = "pmembb_pending_bytes";

@@ -35,8 +35,8 @@ std::vector<FileLog> FileLog::all(Pool& pool) {
 }
 
 std::optional<FileLog> FileLog::find(Pool& pool, const FileId& id) {
-  for (const FileLog& log : all(pool)) {
-    if (log.serves(id)) return log;
+  for (uint32_t slot = 0, end = pool.files_in_use(); slot < end; ++slot) {
+    if (const FileLog log(pool, slot, pool.file_entry(slot).token); log.token_ != 0 && log.serves(id)) return log;
   }
   return std::nullopt;
 }

@@ -252,6 +252,24 @@ TEST(Hints, ChangeThroughSetInfoAndSetViewButCommandsAreNotEchoed) {
   EXPECT_EQ(file.hint("pmembb_flush"), "");
 }
 
+TEST(Hints, OfAClosedFileAreNotThoseOfTheNext) {
+  const std::string path = test_path();
+  File first(path, kCreate, MPI_COMM_WORLD, {{"cb_nodes", "1"}, {"foreign", "1"}, {"pmembb_consistency", "mpi"}});
+  first.set_hints({{"filename", "other"}, {"pmembb_drain_rate", "1G"}, {"late", "1"}});
+  EXPECT_EQ(first.hint("filename"), path);
+  first.close();
+
+  File next(path);
+  const File beside(test_path("beside"));
+  EXPECT_EQ(next.hint("filename"), path);
+  EXPECT_EQ(beside.hint("filename"), test_path("beside"));
+  for (const char* key : {"cb_nodes", "foreign", "late"}) EXPECT_EQ(next.hint(key), "") << key;
+  EXPECT_EQ(next.hint("pmembb_drain_rate"), "none");
+  next.set_hints({{"pmembb_consistency", "mpi"}});
+  EXPECT_EQ(next.hint("pmembb_consistency"), "mpi");
+  EXPECT_EQ(beside.hint("pmembb_consistency"), "strict");
+}
+
 TEST(Hints, OfTheStandardAreNeverErrors) {
   const File file(test_path(), kCreate, MPI_COMM_WORLD,
                   {{"file_perm", "0600"}, {"cb_buffer_size", "65536"}, {"cb_nodes", "many"}, {"striping_unit", "-1"}});
