@@ -4,10 +4,11 @@ find_package(GTest REQUIRED)
 configure_file(with-build.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build @ONLY)
 
 # pmembb_test(NAME [LABELS label...] COMMAND word...): exit status 77 is a reported skip.
+# Ranks poll, so two jobs that share cores can each take twenty times as long as alone. Hence PROCESSORS.
 function(pmembb_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
   add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
-  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 5)
 endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
@@ -35,4 +36,4 @@ add_subdirectory(scale)
 add_subdirectory(clients)
 add_subdirectory(hardware)
 add_subdirectory(jobs)
-add_custom_target(mpi_io_tests DEPENDS product io_test io_log_test io_size_test model_test skewed_clock)
+add_custom_target(mpi_io_tests DEPENDS product io_test io_log_test io_size_test model_test crowd_test skewed_clock)

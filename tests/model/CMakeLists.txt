@@ -4,6 +4,8 @@ add_executable(model_test)
 add_executable(model_test_with_late_writes late_write.cpp)
 target_link_libraries(model_test PRIVATE model)
 target_link_libraries(model_test_with_late_writes PRIVATE model)
+add_executable(crowd_test crowd_test.cpp)
+target_link_libraries(crowd_test PRIVATE black_box)
 
 set(tiny_pool --mca io_pmembb_size 1M)
 set(seed 1)
@@ -12,6 +14,8 @@ set(seed 1)
 macro(model_job name label ranks episodes)
   pmembb_test(model.${mode}.${name} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
               $<TARGET_FILE:model_test> --seed ${seed} --episodes ${episodes} ${thread_level})
+  pmembb_test(crowd.${mode}.${name} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
+              $<TARGET_FILE:crowd_test> --seed ${seed}00 --rounds ${episodes} ${thread_level})
   math(EXPR seed "${seed} + ${episodes}")
 endmacro()
 

@@ -280,7 +280,10 @@ class Episode {
 };
 
 TEST(Model, AgreesWithEveryEpisode) {
-  for (int i = 0; i < absl::GetFlag(FLAGS_episodes); ++i) Episode(absl::GetFlag(FLAGS_seed) + i).run();
+  for (int i = 0; i < absl::GetFlag(FLAGS_episodes); ++i) {
+    renew_patience();
+    Episode(absl::GetFlag(FLAGS_seed) + i).run();
+  }
 }
 
 }  // namespace

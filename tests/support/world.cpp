@@ -28,6 +28,8 @@ int rank_count(MPI_Comm comm) {
 
 void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
 
+void renew_patience() { alarm(120); }
+
 void on_rank(int rank, const std::function<void()>& action) {
   barrier();
   if (my_rank() == rank) action();
@@ -74,7 +76,7 @@ class RankListener : public testing::EmptyTestEventListener {
     place_ = fmt::format("{}.{} on rank {}", test.test_suite_name(), test.name(), my_rank());
     last_words = place_ + " did not finish\n";
     std::signal(SIGALRM, [](int) { _exit(write(STDERR_FILENO, last_words.data(), last_words.size()) < 0 ? 2 : 1); });
-    alarm(kPatienceSeconds);
+    renew_patience();
   }
 
   void OnTestPartResult(const testing::TestPartResult& result) override {
@@ -86,7 +88,6 @@ class RankListener : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& /*test*/) override { barrier(); }
 
  private:
-  static constexpr unsigned kPatienceSeconds = 120;
   std::string place_;
 };
 

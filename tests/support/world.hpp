@@ -17,6 +17,9 @@ inline int next_rank() { return (my_rank() + 1) % rank_count(); }
 
 void barrier();
 
+// A test is taken to hang two minutes after it began, or last called this.
+void renew_patience();
+
 // Collective: one rank acts, between two barriers.
 void on_rank(int rank, const std::function<void()>& action);
 
