@@ -28,11 +28,16 @@ Json check_open_mpi() {
 }
 
 Json check_component() {
-  // The command is fixed at build time, and holds no text of the user's.
-  const std::unique_ptr<FILE, decltype([](FILE* pipe) { pclose(pipe); })> pipe(
-      popen("'" PMEMBB_OMPI_INFO "' --parsable 2>/dev/null", "r"));
+  // As a job's rank, since mpiexec may change the component path. The command holds no text of the user's.
+  const char* launch =
+      getenv("OMPI_COMM_WORLD_RANK") != nullptr ? "" : "'" PMEMBB_MPIEXEC "' --allow-run-as-root --bind-to none -n 1 ";
+  const std::string command = fmt::format("{}'{}' --parsable </dev/null 2>/dev/null", launch, PMEMBB_OMPI_INFO);
+  const std::unique_ptr<FILE, decltype([](FILE* pipe) { pclose(pipe); })> pipe(popen(command.c_str(), "r"));
   std::string listing;
   for (int next = 0; pipe && (next = fgetc(pipe.get())) != EOF;) listing.push_back(static_cast<char>(next));
+  if (listing.empty()) {
+    return poor("failure", "mpiexec cannot start a job", "run 'mpiexec -n 1 ompi_info' to see why");
+  }
   for (const char* framework : {"io", "hook", "coll"}) {
     if (listing.find(fmt::format("mca:{}:pmembb:", framework)) != std::string::npos) continue;
     const bool installed =
