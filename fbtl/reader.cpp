@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "fcoll/drain.hpp"
 #include "logstore/prefetch.hpp"
 
 namespace pmembb {
@@ -69,6 +70,12 @@ void Reader::catch_up() {
 }
 
 void Reader::focus(const Extent& extent) {
+  while (index_.focus(extent)) catch_up();
+  if (!may_drain_ || index_.fits(extent)) return;
+  // The real file needs no index. If the logs cannot go there, the index has to grow after all.
+  may_drain_ = !failure_of([&] { drain(job_, job_.self(), file_, Thoroughness::kWhole); });
+  forget();
+  catch_up();
   while (index_.focus(extent)) catch_up();
 }
 

@@ -41,6 +41,7 @@ class Reader {
   RealFile& real_;
   const PoolState& state_;
   bool strict_ = true;
+  bool may_drain_ = true;
 
   bool informed_ = false;
   uint64_t files_version_ = UINT64_MAX;

@@ -103,6 +103,7 @@ class Drain {
       RangeWriter writer(file_, *index, plan.block_size());
       for (const Extent& domain : domains) {
         if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
+        index->load_scope();
         writer.write(domain, [&](const Extent& next) {
           if (order_.progress) order_.progress(static_cast<double>(next.first - span.first) / span.size());
           touch.renew();

@@ -62,7 +62,7 @@ void ExtentIndex::sort() {
   Nodes nodes = sorted(std::exchange(unsorted_, {}));
   for (; !levels_.empty() && levels_.back().nodes.size() < 2 * nodes.size(); levels_.pop_back()) {
     Nodes& older = levels_.back().nodes;
-    std::erase_if(older, [](const Node& node) { return node.run.count == 0; });
+    size_ -= std::erase_if(older, [](const Node& node) { return node.run.count == 0; });
     if (older.empty()) continue;
     Nodes merged(older.size() + nodes.size());
     std::ranges::merge(older, nodes, merged.begin(), {}, kStart, kStart);

@@ -10,12 +10,17 @@ namespace pmembb {
 // appends: runs are sorted when someone asks, into levels whose sizes at least halve. Not thread-safe.
 class ExtentIndex {
  public:
-  void insert(const Run& run) { unsorted_.push_back({run, 0}); }
+  void insert(const Run& run) {
+    unsorted_.push_back({run, 0});
+    ++size_;
+  }
 
   // Appends to `found`. The pointers hold until the next call. Setting a run's count to 0 erases it.
   void find(const Extent& extent, std::vector<Run*>& found);
 
   void clear() { *this = {}; }
+  // With the erased runs that it still holds.
+  size_t size() const { return size_; }
   size_t memory() const;
 
  private:
@@ -39,6 +44,7 @@ class ExtentIndex {
 
   std::vector<Level> levels_;
   Nodes unsorted_;
+  size_t size_ = 0;
 };
 
 }  // namespace pmembb

@@ -30,6 +30,10 @@ bool FileIndex::set_scope(const Extent& scope) {
   return stale_ = true;
 }
 
+void FileIndex::load_scope() {
+  if (!confined_ && !fits(scope_, 4 * budget_)) confined_ = partial_ = true;
+}
+
 Extent FileIndex::window_around(const Extent& wanted) {
   uint64_t total = 0;
   uint64_t count = 0;
@@ -56,6 +60,7 @@ void FileIndex::clear() {
   open_segments_.clear();
   dependencies_.clear();
   runs_.clear();
+  unread_records_ = 0;
   lane_ = {};
   bounds_ = kNowhere;
   stale_ = false;
@@ -74,7 +79,7 @@ bool FileIndex::update(Poll which) {
     change = Change::kRecordsRetired;
   }
   if (change != Change::kNone) lane_ = {};
-  partial_ = std::ranges::any_of(snapshots_, &LogSnapshot::partial);
+  partial_ = confined_ || std::ranges::any_of(snapshots_, &LogSnapshot::partial);
   for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
     const LogSnapshot& snapshot = snapshots_[number];
     if (snapshot.partial()) bounds_ |= snapshot.bounds();
@@ -162,6 +167,7 @@ void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
                 .per_record = per_record,
                 .segment = number};
   if (entry.shape == 0 || segment.damaged) {
+    unread_records_ += segment.records;
     insert(Run::placeholder({entry.first, entry.end}, number));
   } else {
     segment.records_indexed = segment.records;
@@ -184,15 +190,14 @@ void FileIndex::insert_grown(const Run& run) {
   for (uint32_t index = 0; index < run.records(); ++index) insert(run.record_alone(index));
 }
 
-// The records from `first` on, last first, as they lie in the segment.
-std::span<const Record> FileIndex::read_records(uint32_t number, uint32_t first) {
-  const IndexedSegment& segment = segments_[number];
-  if (first >= segment.records) return {};
+// Last first, as they lie in the segment.
+std::span<const Record> FileIndex::read_records(uint32_t number, uint32_t first, uint32_t end) {
+  if (first >= end) return {};
   const Holder& holder = holder_of(number);
-  const LogOffset start = holder.geometry(pool_).record(segment.index, segment.records - 1);
+  const LogOffset start = holder.geometry(pool_).record(segments_[number].index, end - 1);
   depend_on(number);
-  if (holder.remote == nullptr) return {&pool_.at<Record>(start), segment.records - first};
-  records_.resize(segment.records - first);
+  if (holder.remote == nullptr) return {&pool_.at<Record>(start), end - first};
+  records_.resize(end - first);
   holder.get(pool_, start, records_.data(), records_.size());
   holder.wait();
   return records_;
@@ -210,10 +215,11 @@ bool FileIndex::payload_valid(uint32_t number, const Record& record) {
 void FileIndex::index_records(uint32_t number) {
   IndexedSegment& segment = segments_[number];
   const uint64_t segment_size = holder_of(number).geometry(pool_).segment_size;
-  const auto records = read_records(number, segment.records_indexed);
+  const auto records = read_records(number, segment.records_indexed, segment.records);
   for (auto next = records.rbegin(); next != records.rend(); ++next) {
     const Record record = *next;
     const uint32_t index = segment.records_indexed++;
+    if (confined_ && !scope_.meets(record.pattern().bounds())) continue;
     // A bad record is damage, which verification reports, or reused space, which validation notices.
     if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record)))
       continue;
@@ -229,14 +235,17 @@ void FileIndex::index_records(uint32_t number) {
   }
 }
 
-void FileIndex::find(const Extent& extent) {
+// What it has found is incomplete if the index then has more than `most_runs`.
+void FileIndex::find(const Extent& extent, uint64_t most_runs) {
   for (bool loaded = true; loaded;) {
     found_.clear();
     runs_.find(extent, found_);
     loaded = false;
     for (Run* run : found_) {
       if (!run->is_placeholder()) continue;
+      if (runs_.size() > most_runs) return;
       run->count = 0;
+      unread_records_ -= segments_[run->segment].records;
       index_records(run->segment);
       loaded = true;
     }
@@ -268,7 +277,7 @@ bool FileIndex::overlaps_others(const Holder& holder) {
   if (own == snapshots_.end()) return false;
   for (Extent rest = own->open_items().empty() ? own->bounds() : bounds_; !rest.empty(); rest.first = known().end) {
     while (focus({rest.first, rest.first + 1})) refresh(Poll::kAll);
-    if (overlaps_others_within(holder, rest & known())) return true;
+    if (!fits(rest & known()) || overlaps_others_within(holder, rest & known())) return true;
   }
   return false;
 }

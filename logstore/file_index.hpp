@@ -74,6 +74,7 @@ class FileIndex {
     uint32_t records_indexed = 0;
     uint32_t payload_end = 0;  // Of the records indexed.
     Run growing;               // An open segment's last run, which is not in the tree yet.
+    uint32_t first_stamp = 0;  // Another node's stamps, from this record on.
     std::vector<Stamp> stamps;
   };
 
@@ -92,6 +93,12 @@ class FileIndex {
   bool set_scope(const Extent& scope);
   // Moves the scope, if it lacks `wanted`, to a window around that which suits the budget.
   bool focus(const Extent& wanted) { return partial_ && !scope_.covers(wanted) && set_scope(window_around(wanted)); }
+
+  // Writes that form no pattern cost a run each, and those of a whole job may not fit in one process.
+  // Reads the records that meet `extent`. False, perhaps before the end, if that makes the index too large to keep.
+  bool fits(const Extent& extent) { return fits(extent, 64 * budget_); }
+  // For logs that are frozen: reads the records of the scope. If there are many, it keeps no others from now on.
+  void load_scope();
 
   enum class Poll { kThisNode, kWriters, kAll };
   // Returns whether records have been retired on another node.
@@ -114,7 +121,7 @@ class FileIndex {
   const Extent& bounds() const { return bounds_; }
   // The first offset at or after `offset` that may be logged.
   FileOffset next_logged(FileOffset offset);
-  // Whether any byte of a holder's log is in another's too.
+  // Whether any byte of a holder's log is in another's too. Logs that do not fit are taken to overlap.
   bool overlaps_others(const Holder& holder);
 
   const std::vector<LogSnapshot>& snapshots() const { return snapshots_; }
@@ -141,11 +148,14 @@ class FileIndex {
   void clear();
   void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
   void index_records(uint32_t segment);
-  std::span<const Record> read_records(uint32_t segment, uint32_t first);
+  std::span<const Record> read_records(uint32_t segment, uint32_t first, uint32_t end);
   bool payload_valid(uint32_t segment, const Record& record);
   void insert(const Run& run);
   void insert_grown(const Run& run);
-  void find(const Extent& extent);
+  bool fits(const Extent& extent, uint64_t most_runs) {
+    return runs_.size() + unread_records_ <= most_runs || (find(extent, most_runs), runs_.size() <= most_runs);
+  }
+  void find(const Extent& extent, uint64_t most_runs = UINT64_MAX);
   bool overlaps_others_within(const Holder& holder, const Extent& extent);
 
   // In resolve.cpp.
@@ -161,6 +171,8 @@ class FileIndex {
   Extent scope_;
   uint64_t widest_window_ = kEndOfLog;
   bool partial_ = false;
+  bool confined_ = false;        // To the scope, however short the tables are.
+  uint64_t unread_records_ = 0;  // Behind placeholders.
   FileOffset settled_end_ = kEndOfLog;
   std::vector<LogSnapshot> snapshots_;
   std::vector<uint32_t> dependencies_;  // Snapshots.

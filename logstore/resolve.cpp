@@ -11,6 +11,8 @@ namespace {
 
 // Bounds the memory of one resolution.
 constexpr uint64_t kMostPieces = 64 * kKiB;
+// And that of each remote segment's stamps.
+constexpr uint32_t kStampsAtOnce = 128;
 
 // Sorts pieces that come as a few sorted stretches, one a run, by merging neighbouring stretches.
 void merge_stretches(std::vector<Piece>& pieces, std::vector<Piece>& spare) {
@@ -123,11 +125,14 @@ Stamp FileIndex::stamp_of(const Piece& piece) {
     depend_on(piece.segment);
     return pool_.at<Record>(pool_.geometry().record(segment.index, piece.record)).stamp;
   }
-  if (piece.record >= segment.stamps.size()) {
-    const auto records = read_records(piece.segment, segment.stamps.size());
+  if (piece.record - segment.first_stamp >= segment.stamps.size()) {
+    segment.first_stamp = round_down(piece.record, kStampsAtOnce);
+    segment.stamps.clear();
+    const auto records = read_records(piece.segment, segment.first_stamp,
+                                      std::min(segment.first_stamp + kStampsAtOnce, segment.records));
     for (auto next = records.rbegin(); next != records.rend(); ++next) segment.stamps.push_back(next->stamp);
   }
-  return segment.stamps[piece.record];
+  return segment.stamps[piece.record - segment.first_stamp];
 }
 
 // Sweeps over the sorted pieces with a heap of those that cover the current offset, the latest on top.

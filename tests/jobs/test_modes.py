@@ -195,6 +195,23 @@ class Space(JobTest):
         self.assertEqual(drained, {"deleted": 4096, "unlinked": 4096})
         self.assertEqual(self.pending_files(), [])
 
+    def test_a_reader_drains_what_it_cannot_index(self):
+        code = """
+            size = 20000 * 16
+            file = create()
+            offsets = list(range(rank * 16, size, world.size * 16))
+            random.Random(rank).shuffle(offsets)
+            for offset in offsets:
+                file.Write_at(offset, content(offset, 16))
+            file.Close()
+            assert read() == content(0, size)
+            assert whole(size=size) == {}
+            world.Barrier()
+        """
+        self.job(code.format(False), drain="manual", size="32M")
+        self.file.unlink()
+        self.job(code.format(True), drain="manual", size="8M")
+
     def test_a_full_pool_drains_an_older_job_and_the_report_says_what_to_change(self):
         self.job("checkpoint('old', end=MIB)", drain="keep", size="4M")
         result = self.job("checkpoint(end=12 * MIB)", drain="manual", size="4M", report="text")

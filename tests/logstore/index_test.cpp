@@ -134,6 +134,46 @@ TEST_F(IndexTest, ARandomWriteCosts48Bytes) {
   EXPECT_LE(index->memory(), kWrites * 48 + log_.segments().size() * 512);
 }
 
+TEST_F(IndexTest, KeepsOnlyItsScopeOfTooManyRandomWrites) {
+  constexpr uint64_t kWrites = 100'000;
+  constexpr uint64_t kScope = 50'000;
+  Dice dice(6);
+  Appender appender(log_);
+  std::string model(20 * kScope, '\0');
+  for (uint64_t i = 0; i < kWrites; ++i) {
+    const Pattern pattern{dice.below(model.size() - 8), 1 + dice.below(8)};
+    const std::string data = dice.bytes(pattern.length);
+    ASSERT_TRUE(append(appender, pattern, data));
+    paint(model, pattern, data);
+  }
+  log_.seal();
+  FileIndex index(pool_, UINT64_MAX, 500);
+  index.set_holders(std::array{Holder::of(log_)});
+  index.refresh(FileIndex::Poll::kAll);
+  EXPECT_FALSE(index.fits({0, 1000}));
+  EXPECT_LT(index.memory(), kWrites * 48 * 3 / 4);
+  for (FileOffset first = 0; first < model.size(); first += kScope) {
+    if (index.set_scope({first, first + kScope})) index.refresh(FileIndex::Poll::kAll);
+    index.load_scope();
+    const std::string seen = overlaid(std::string(model.size(), '\0'), index);
+    ASSERT_TRUE(seen.substr(first, kScope) == model.substr(first, kScope)) << first;
+    EXPECT_TRUE(first == 0 || index.memory() < kWrites * 48 / 10) << index.memory();
+  }
+}
+
+TEST_F(IndexTest, TakesLogsThatDoNotFitToOverlap) {
+  FileLog other = *buffered(pool_, scratch_ / "other")->begin_writing(DrainMode::kManual);
+  std::array writers{Appender(log_), Appender(other)};
+  for (uint64_t i = 0; i < 5000; ++i) ASSERT_TRUE(append(writers.at(i % 2), {i * i, 1}, "x"));
+  for (Appender& writer : writers) writer.seal();
+  for (const uint64_t budget : {10, 1000}) {
+    FileIndex index(pool_, UINT64_MAX, budget);
+    index.set_holders(std::array{Holder::of(log_), Holder::of(other)});
+    index.refresh(FileIndex::Poll::kAll);
+    EXPECT_EQ(index.overlaps_others(Holder::of(log_)), budget == 10);
+  }
+}
+
 TEST_F(IndexTest, HiddenRecordsAreLookedAtOnce) {
   Appender appender(log_);
   const auto index = index_of(log_);
