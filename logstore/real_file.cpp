@@ -173,6 +173,15 @@ void RealFile::sync() {
   if (TEMP_FAILURE_RETRY(fsync(file_.get())) != 0) throw Error::system("cannot sync", path());
 }
 
+// The listing does not renew the size of a file that this node once wrote. A direct read does, unless the client takes
+// the file to be empty. So does a sync, which may be slow. The `chown` of `status` would move an input file's ctime.
+void RealFile::renew_attributes() const {
+  constexpr size_t kBlock = 4 * kKiB;
+  alignas(kBlock) std::array<std::byte, kBlock> block;
+  const Descriptor direct = Descriptor::open(file_.link(), O_RDONLY | O_DIRECT);
+  if (!direct || pread(direct.get(), block.data(), block.size(), 0) <= 0) fdatasync(file_.get());
+}
+
 void RealFile::revalidate() const {
   if (!traits_.close_to_open) return;
   if (traits_.fuse) {
@@ -182,6 +191,7 @@ void RealFile::revalidate() const {
     std::error_code unreadable;
     std::filesystem::directory_iterator item(name.parent_path(), unreadable);
     while (item != end(item) && item->path() != name && nanoseconds() < expiry) item.increment(unreadable);
+    if (!writable()) renew_attributes();
   }
   status();
   posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);

@@ -79,6 +79,7 @@ class RealFile {
 
   RealFile() = default;
   Traits traits_of(uint64_t device) const;
+  void renew_attributes() const;
 
   Descriptor file_;
   std::string path_;

@@ -225,6 +225,27 @@ TEST(Handles, ForReadingSeeAWriterThatOpensLater) {
   MPI_Comm_free(&half);
 }
 
+// A client of a distributed file system caches most stubbornly what it has written itself.
+TEST(Handles, ForReadingSeeWhatAnotherNodeHasDrainedSince) {
+  for (const int first_size : {0, 9000, 300'000}) {
+    const std::string path = test_path(std::to_string(first_size));
+    const auto rewrite = [&](const Bytes& content) {
+      File writer(path, kCreate, MPI_COMM_SELF, {{"pmembb_drain", "sync"}});
+      writer.write(0, noise(1, 500));
+      ok(MPI_File_set_size(writer, 0));
+      writer.write(0, content);
+    };
+    on_rank(0, [&] { rewrite(noise(1, first_size)); });
+    File reader(path, MPI_MODE_RDONLY, MPI_COMM_SELF);
+    EXPECT_TRUE(same(reader.read(0, 500'000), noise(1, first_size)));
+    for (const int size : {first_size + 3000, first_size + 2999, 0, 100}) {
+      on_rank(last_rank(), [&] { rewrite(noise(size, size)); });
+      EXPECT_EQ(reader.size(), size);
+      EXPECT_TRUE(same(reader.read(0, 500'000), noise(size, size)));
+    }
+  }
+}
+
 TEST(MpiConsistency, ShowsOwnWritesAtOnceAndOthersAfterSyncBarrierSync) {
   File file(test_path(), kCreate, MPI_COMM_WORLD, {{"pmembb_consistency", "mpi"}});
   EXPECT_EQ(file.hint("pmembb_consistency"), "mpi");

@@ -71,6 +71,7 @@ class CrowdedFile {
   explicit CrowdedFile(int number) : path_(test_path(std::to_string(number))), certain_(noise(number, kSize, kSize)) {
     create_file(path_, certain_);
     together_.emplace(path_);
+    reading_.emplace(path_, MPI_MODE_RDONLY, MPI_COMM_SELF);
     own_.emplace(path_, MPI_MODE_RDWR, MPI_COMM_SELF);
   }
 
@@ -85,8 +86,9 @@ class CrowdedFile {
       }
       round.apply(step, certain_);
     } else if (step.kind == Step::kRead) {
-      expect_old_or_new(file.read(step.offset, step.length), step.offset, step.length);
-      EXPECT_EQ(file.size(), kSize);
+      File& reader = step.length % 3 == 0 ? *reading_ : file;
+      expect_old_or_new(reader.read(step.offset, step.length), step.offset, step.length);
+      EXPECT_EQ(reader.size(), kSize);
     } else if (step.kind == Step::kSync) {
       ok(MPI_File_sync(*own_));
     } else if (step.kind == Step::kFlush) {
@@ -117,7 +119,7 @@ class CrowdedFile {
   std::string path_;
   Bytes certain_;            // after the earlier rounds, and this rank's writes so far
   Bytes coming_ = certain_;  // after this round
-  std::optional<File> together_, own_;
+  std::optional<File> together_, own_, reading_;
 };
 
 TEST(Crowd, NeitherHangsNorReadsWhatWasOverwritten) {
