@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include <climits>
 #include <filesystem>
 
 #include "base/error.hpp"
@@ -32,8 +33,11 @@ std::string name_of_mark(const RealFile& file, const Mark& mark) {
 std::vector<std::string> list_attributes(const RealFile& file) {
   std::string list(kKiB, '\0');
   ssize_t size = 0;
-  while ((size = flistxattr(file.descriptor().get(), list.data(), list.size())) < 0 && errno == ERANGE) {
-    list.resize(list.size() * 8);
+  // GlusterFS fails with ENODATA when another node removes an attribute in the middle of the listing.
+  for (int tries = 100; tries > 0; --tries) {
+    size = flistxattr(file.descriptor().get(), list.data(), list.size());
+    if (size >= 0 || (errno != ERANGE && errno != ENODATA && errno != EINTR)) break;
+    if (errno == ERANGE) list.resize(XATTR_LIST_MAX);
   }
   if (size < 0 && errno != ENOTSUP && errno != ESTALE && errno != ENOENT) {
     throw Error::system("cannot list the attributes of", file.path());

@@ -1,6 +1,6 @@
 // A preloaded library that makes the real file fail. PMEMBB_TEST_FAULT is one of:
 //   an errno number  writes past the first MiB of a file fail with it
-//   flaky            every other write is interrupted, and the rest are short
+//   flaky            every other write is interrupted, and the rest are short; every other listing of marks fails
 //   kill:N           the process is killed at its Nth write, sync, lock or change of a mark
 //   lustre           no fault: each request for a Lustre layout is printed, in hexadecimal
 
@@ -76,6 +76,12 @@ extern "C" int fsync(int file) {
 extern "C" int flock(int file, int operation) noexcept {
   step();
   return pass_on(flock, "flock", file, operation);
+}
+
+extern "C" ssize_t flistxattr(int file, char* list, size_t size) noexcept {
+  static thread_local int calls = 0;
+  errno = ENODATA;
+  return fault() == "flaky" && ++calls % 2 != 0 ? -1 : pass_on(flistxattr, "flistxattr", file, list, size);
 }
 
 extern "C" int fremovexattr(int file, const char* name) noexcept {

@@ -22,7 +22,7 @@ as_root = unittest.skipIf(os.geteuid() != 0, "needs root")
 
 class JobTest(unittest.TestCase):
     def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=os.environ.get("PFS"))))
         self.file = self.folder / "file"
         # Nodes share no tmpfs, so theirs are pools on a disk.
         self.pool = self.enterContext(tempfile.TemporaryDirectory(dir="/dev/shm" if NODES == 1 else None))

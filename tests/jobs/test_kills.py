@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import tempfile
 
 from jobs import NODES, JobTest
 
@@ -18,6 +19,8 @@ class Kills(JobTest):
 
     def kill_and_recover(self, seed):
         dice = random.Random(seed)
+        # The ranks map this, which GlusterFS would not keep equal between nodes.
+        (self.folder / "file.acks").symlink_to(self.enterContext(tempfile.NamedTemporaryFile()).name)
         if NODES > 1 and seed % 2 == 0:
             self.pool = "/dev/shm"  # Each node's own.
         mode = dice.choice(["sync", "background", "manual", "keep"])

@@ -162,7 +162,7 @@ class FailingFileSystem(JobTest):
         """, fault=errno.ENOSPC)
         self.assert_whole()
 
-    def test_short_and_interrupted_writes_lose_nothing(self):
+    def test_short_and_interrupted_calls_lose_nothing(self):
         self.job("checkpoint()", fault="flaky")
         self.assert_whole()
 
