@@ -119,7 +119,9 @@ constexpr std::array<Setting, 9> kTable{{
 }  // namespace
 
 void Setting::assign(std::string_view key, std::string_view text, Settings& settings) const {
-  if (!parse(trimmed(text), settings)) {
+  // Open MPI leaves a comment on the value in a parameter file. Only a path can contain the sign.
+  const std::string_view uncommented = trimmed(text.substr(0, text.find('#')));
+  if (!parse(trimmed(text), settings) && (uncommented.empty() || !parse(uncommented, settings))) {
     throw Error(Cause::kBadSetting, "{} is {}, but accepts {}", key, quote(text), accepts).worth_telling();
   }
 }
@@ -136,7 +138,11 @@ std::string_view name_of(DrainMode mode) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  const absl::string_view bare = absl::StripAsciiWhitespace({text.data(), text.size()});
+  constexpr absl::string_view kNoBreakSpace = "\u00a0";  // Comes with text that is copied from a web page.
+  absl::string_view bare(text.data(), text.size());
+  do {
+    bare = absl::StripAsciiWhitespace(bare);
+  } while (absl::ConsumePrefix(&bare, kNoBreakSpace) || absl::ConsumeSuffix(&bare, kNoBreakSpace));
   text = {bare.data(), bare.size()};
   const bool in_quotes = text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
   return in_quotes ? trimmed(text.substr(1, text.size() - 2)) : text;

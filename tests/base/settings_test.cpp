@@ -38,6 +38,13 @@ TEST(Settings, NonsenseSizesNameTheKeyAndWhatItAccepts) {
   }
 }
 
+TEST(Settings, AsTheyStandInAParameterFile) {
+  EXPECT_EQ(with("drain", "manual  # for now").drain, DrainMode::kManual);
+  EXPECT_EQ(with("size", "\u00a0 '2G'\u00a0# a quarter").size, 2 * kGiB);
+  EXPECT_EQ(with("path", "/pools/job #7").path, "/pools/job #7");
+  EXPECT_THROW(with("size", "#2G"), Error);
+}
+
 TEST(Settings, ChoicesIgnoreCaseAndBlanks) {
   EXPECT_EQ(with("drain", " Background ").drain, DrainMode::kBackground);
   EXPECT_EQ(with("consistency", "MPI").consistency, Consistency::kMpi);

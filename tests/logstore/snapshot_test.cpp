@@ -66,17 +66,18 @@ TEST_P(SnapshotTest, HasEveryEarlierWriteThoughSegmentsNeverStopChanging) {
     index.set_scope(scope);
     index.set_holders(std::array{Holder{&remote, log_.slot(), log_.token()}});
     for (int refresh = 0; refresh < 3; ++refresh) {
-      const std::string earlier = model;
+      const size_t earlier = model.size();
       remote.busy = refresh < 2;
       remote.patience = 200;
       index.refresh(FileIndex::Poll::kAll);
       remote.busy = false;
       remote.patience = INT_MAX;
-      ASSERT_GE(index.bounds().end, earlier.size()) << round;
+      ASSERT_GE(index.bounds().end, earlier) << round;
       ASSERT_LE(index.bounds().end, model.size()) << round;
       std::string seen = overlaid(contents_of(scratch_ / "file"), index);
-      seen.resize(earlier.size());
-      ASSERT_TRUE(seen.substr(scope.first, scope.size()) == earlier.substr(scope.first, scope.size())) << round;
+      seen.resize(earlier);
+      ASSERT_TRUE(seen.substr(scope.first, scope.size()) == model.substr(0, earlier).substr(scope.first, scope.size()))
+          << round;
     }
     for (Appender& writer : writers) writer.seal();
     drain_log(*file_, log_);  // The next round finds old summaries in the entries that it takes.
