@@ -110,7 +110,8 @@ uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, ui
 uint64_t Reader::read(const Extent& extent, std::byte* target) {
   if (index_.snapshots().empty()) return real_.read(extent.first, target, extent.size());
   if (const std::byte* bytes = index_.follow(extent)) {
-    prefetch<false>(bytes + std::max(extent.size(), kKiB), std::min(extent.size(), kPage));
+    // A longer copy is quicker with the processor's own prefetching alone.
+    if (extent.size() < kPage) prefetch<false>(bytes + std::max(extent.size(), kKiB), extent.size());
     std::memcpy(target, bytes, extent.size());
     if (index_.validate_followed()) return extent.size();
   }
