@@ -99,13 +99,14 @@ std::string job_drain_mode() {
 
 void expect_content(const std::string& path, const Bytes& expected) {
   barrier();
-  if (job_drain_mode() == "sync") {
-    EXPECT_TRUE(same(read_real_file(path), expected)) << "in the real file";
-  }
   File file(path, MPI_MODE_RDONLY);
   EXPECT_EQ(file.size(), std::ssize(expected));
   EXPECT_TRUE(same(file.read(0, expected.size() + 1), expected)) << "read after reopening";
   file.close();
+  // Only now, since that read has renewed what a distributed file system's client had cached.
+  if (job_drain_mode() == "sync") {
+    EXPECT_TRUE(same(read_real_file(path), expected)) << "in the real file";
+  }
   expect_after_job(path, expected);
   barrier();
 }
