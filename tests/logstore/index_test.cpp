@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tests/logstore/scratch.hpp"
+#include "tests/logstore/log_fixture.hpp"
 
 namespace pmembb {
 namespace {
@@ -31,13 +31,7 @@ TEST(Pattern, AgreesWithItsBytes) {
   }
 }
 
-class IndexTest : public testing::Test {
- protected:
-  Scratch scratch_;
-  Pool pool_{volatile_pool(scratch_.path(), 64 * kMiB)};
-  std::shared_ptr<BufferedFile> file_ = buffered(pool_, scratch_ / "file");
-  FileLog log_ = *file_->begin_writing(DrainMode::kManual);
-};
+class IndexTest : public LogFixture {};
 
 TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
   Dice dice(2);

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "tests/logstore/scratch.hpp"
+#include "tests/logstore/log_fixture.hpp"
 
 namespace pmembb {
 namespace {
@@ -40,13 +40,7 @@ class BusyPool : public RemotePool {
 };
 
 // The parameter is the index's budget. A small one makes it read through the zones.
-class SnapshotTest : public testing::TestWithParam<uint64_t> {
- protected:
-  Scratch scratch_;
-  Pool pool_{volatile_pool(scratch_.path(), 64 * kMiB)};
-  std::shared_ptr<BufferedFile> file_ = buffered(pool_, scratch_ / "file");
-  FileLog log_ = *file_->begin_writing(DrainMode::kManual);
-};
+class SnapshotTest : public LogFixture, public testing::WithParamInterface<uint64_t> {};
 
 TEST_P(SnapshotTest, HasEveryEarlierWriteThoughSegmentsNeverStopChanging) {
   Dice dice(5);
