@@ -3,6 +3,8 @@
 #include <absl/strings/str_replace.h>
 
 #include <cstdio>
+#include <mutex>
+#include <set>
 #include <system_error>
 
 namespace pmembb {
@@ -83,6 +85,13 @@ void Error::tell() {
 void Error::stop_telling() { telling = false; }
 
 void warn(std::string_view text) { std::fputs(fmt::format("pmembb: {}\n", text).c_str(), stderr); }
+
+void warn_once(const std::string& text) {
+  static std::mutex mutex;
+  static auto& said = *new std::set<std::string>;  // Programs call MPI after static objects have gone.
+  const std::lock_guard lock(mutex);
+  if (said.insert(text).second) warn(text);
+}
 
 std::string quote(std::string_view text) {
   std::string escaped;

@@ -70,6 +70,8 @@ std::optional<Error> failure_of(Work&& work) {
 
 // Prints "pmembb: TEXT" on stderr, in one write.
 void warn(std::string_view text);
+// The same, unless this process has printed that text before.
+void warn_once(const std::string& text);
 
 // Users' text in quotes, such that it can neither drive a terminal nor be expanded when pasted into bash.
 std::string quote(std::string_view text);

@@ -3,8 +3,6 @@
 #include <absl/strings/match.h>
 
 #include <charconv>
-#include <mutex>
-#include <set>
 
 #include "base/error.hpp"
 
@@ -18,13 +16,6 @@ constexpr std::array<std::pair<const char*, uint64_t DrainHints::*>, 4> kStandar
     {"cb_buffer_size", &DrainHints::cb_buffer_size},
 }};
 constexpr const char* kFilePermissions = "file_perm";
-
-void warn_once(const std::string& text) {
-  static std::mutex mutex;
-  static std::set<std::string> said;
-  const std::lock_guard lock(mutex);
-  if (said.insert(text).second) warn(text);
-}
 
 }  // namespace
 

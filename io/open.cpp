@@ -88,12 +88,18 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
     check_access_mode(file->f_amode);
     hints.apply(open_mpi::entries_of(file->super.s_info));
   });
-  const bool special = group.is_root() && is_special(path);
-  const Group::Tally tally = group.meet({.sum = special, .opinion = hints.digest() << 9 ^ file->f_amode}, failure);
+  // Even a handle of one rank may share its file with other nodes' handles.
+  const bool incoherent = job->cluster().spans_nodes() && group.leads_node() && !is_coherent_between_nodes(path);
+  const bool for_stock = incoherent || (group.is_root() && is_special(path));
+  const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ file->f_amode}, failure);
   if (!tally.unanimous) {
     Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
                 quote(path));
     throw group.is_root() ? error.worth_telling() : error;
+  }
+  if (incoherent && group.is_root() && hints.settings().drain != DrainMode::kSync) {
+    warn_once(
+        "the stock component takes the files of a job on several nodes on this file system, so no drain is deferred");
   }
   if (tally.sum != 0 || !hints.settings().enable) {
     prepare_for_stock(job, group.comm(), path);

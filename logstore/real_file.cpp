@@ -1,17 +1,13 @@
 #include "logstore/real_file.hpp"
 
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include <climits>
 #include <filesystem>
-#include <map>
-#include <mutex>
 #include <tuple>
 
 #include "base/error.hpp"
@@ -36,32 +32,15 @@ RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), 
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
   const uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
-  traits_ = traits_of(device);
+  file_system_ = FileSystem::of(file_, device, path_);
 
   // Birth times can be as coarse as a timer tick, so add the generation where there is one.
   long generation = 0;
-  if (!traits_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
+  if (!file_system_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
   const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
   id_ = {status.stx_ino, birth + generation, device};
-  if (!path_.starts_with('/') || !traits_.attributes) path_ = this->path();  // Marks beside it need its true folder.
-}
-
-// Asking costs round trips, so the answers are kept.
-RealFile::Traits RealFile::traits_of(uint64_t device) const {
-  static std::mutex mutex;
-  static auto& known = *new std::map<uint64_t, Traits>;  // The drain's thread may outlive static objects.
-  const std::lock_guard lock(mutex);
-  if (const auto found = known.find(device); found != known.end()) return found->second;
-  struct statfs file_system{};
-  if (fstatfs(file_.get(), &file_system) != 0) throw Error::system("cannot examine", path_);
-  const auto type = static_cast<uint32_t>(file_system.f_type);
-  Traits traits{.fuse = type == FUSE_SUPER_MAGIC};
-  traits.close_to_open = traits.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
-                         type == SMB2_SUPER_MAGIC;
-  traits.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
-  traits.attributes = fgetxattr(file_.get(), "user.pmembb", nullptr, 0) >= 0 || errno == ENODATA;
-  if (traits.attributes || errno == ENOTSUP) known[device] = traits;
-  return traits;
+  if (!path_.starts_with('/') || !file_system_.attributes)
+    path_ = this->path();  // Marks beside it need its true folder.
 }
 
 void RealFile::expect_other_nodes() { other_nodes_write = true; }
@@ -83,7 +62,7 @@ std::unique_ptr<RealFile> RealFile::duplicate() const {
   std::unique_ptr<RealFile> copy(new RealFile);
   copy->file_ = file_.duplicate();
   if (!copy->file_) throw Error::system("cannot open", path_);
-  std::tie(copy->path_, copy->id_, copy->traits_) = std::tie(path_, id_, traits_);
+  std::tie(copy->path_, copy->id_, copy->file_system_) = std::tie(path_, id_, file_system_);
   return copy;
 }
 
@@ -96,7 +75,7 @@ std::string RealFile::path() const {
 
 RealFile::Status RealFile::status() const {
   // A FUSE client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
-  if (other_nodes_write && traits_.fuse && writable()) std::ignore = fchown(file_.get(), -1, -1);
+  if (other_nodes_write && file_system_.fuse && writable()) std::ignore = fchown(file_.get(), -1, -1);
   struct statx status{};
   if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) !=
       0) {
@@ -149,7 +128,7 @@ void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
 
 void RealFile::expect(const Extent& extent) {
   // One allocation is cheaper than a delayed one for each page. If it fails, the write says why.
-  if (traits_.extent_based && extent.size() >= 256 * kKiB)
+  if (file_system_.extent_based && extent.size() >= 256 * kKiB)
     fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
 }
 
@@ -164,7 +143,7 @@ bool RealFile::allocate(const Extent& extent) {
 }
 
 void RealFile::flush() {
-  if (!traits_.close_to_open) return;
+  if (!file_system_.close_to_open) return;
   Descriptor copy = file_.duplicate();
   if (!copy || (close(copy.release()) != 0 && errno != EINTR)) throw Error::system("cannot write", path());
 }
@@ -183,8 +162,8 @@ void RealFile::renew_attributes() const {
 }
 
 void RealFile::revalidate() const {
-  if (!traits_.close_to_open) return;
-  if (traits_.fuse) {
+  if (!file_system_.close_to_open) return;
+  if (file_system_.fuse) {
     // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
     const std::filesystem::path name = path();
     const uint64_t expiry = nanoseconds() + kClientCacheLife;

@@ -9,6 +9,7 @@
 #include "base/descriptor.hpp"
 #include "logstore/extent.hpp"
 #include "logstore/file_id.hpp"
+#include "logstore/file_system.hpp"
 
 namespace pmembb {
 
@@ -38,7 +39,7 @@ class RealFile {
   const FileId& id() const { return id_; }
   const Descriptor& descriptor() const { return file_; }
   // Whether its file system is known to have extended attributes for users.
-  bool keeps_attributes() const { return traits_.attributes; }
+  bool keeps_attributes() const { return file_system_.attributes; }
   // Its absolute name now, or the last one that it had.
   std::string path() const;
   // As the file system's servers see it.
@@ -69,22 +70,13 @@ class RealFile {
   void revalidate() const;
 
  private:
-  // Of a file system.
-  struct Traits {
-    bool fuse = false;
-    bool close_to_open = false;  // Other nodes' writes show only after their close and our open.
-    bool extent_based = false;
-    bool attributes = false;
-  };
-
   RealFile() = default;
-  Traits traits_of(uint64_t device) const;
   void renew_attributes() const;
 
   Descriptor file_;
   std::string path_;
   FileId id_;
-  Traits traits_;
+  FileSystem file_system_;
 };
 
 }  // namespace pmembb

@@ -3,11 +3,13 @@
 //   flaky            every other write is interrupted, and the rest are short; every other listing of marks fails
 //   kill:N           the process is killed at its Nth write, sync, lock or change of a mark
 //   lustre           no fault: each request for a Lustre layout is printed, in hexadecimal
+//   magic:N          no fault: the working directory's file system has this magic number
 
 #include <dlfcn.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -66,6 +68,12 @@ extern "C" int ioctl(int file, unsigned long request, ...) noexcept {
   if (fault() != "lustre" || request != 0x4008669a) return pass_on(ioctl, "ioctl", file, request, argument);
   for (const unsigned char byte : std::span(argument, 32)) std::printf("%02x", byte);
   return std::puts("") < 0 ? -1 : 0;
+}
+
+extern "C" int statfs(const char* path, struct statfs* status) noexcept {
+  const int result = pass_on(static_cast<int (*)(const char*, struct statfs*)>(statfs), "statfs", path, status);
+  if (fault().starts_with("magic:") && path[0] != '/') status->f_type = std::atol(fault().data() + 6);
+  return result;
 }
 
 extern "C" int fsync(int file) {

@@ -144,6 +144,27 @@ class Hints(JobTest):
             self.assertRegex(listing, f"io_pmembb_{name}:help:.*Accepts")
 
 
+class FileSystems(JobTest):
+    def test_several_nodes_leave_those_that_may_be_incoherent_to_stock(self):
+        code = f"""
+            for name, comm in ("file", world), ("file", MPI.COMM_SELF), (f"new {{rank}}", MPI.COMM_SELF):
+                file = create(name, comm)
+                assert ("pmembb_medium" in file.Get_info()) == {NODES == 1}
+                write(file, end=MIB)
+                file.Close()
+        """
+        nfs, lustre, some_fuse = 0x6969, 0x0BD00BD0, 0x65735546
+        for magic in nfs, lustre, some_fuse:
+            self.assertEqual(self.messages(self.job(code, fault=f"magic:{magic}")), [])
+            self.assert_whole(MIB)
+            self.file.unlink()
+
+    @several_nodes
+    def test_a_deferred_mode_that_cannot_be_had_gets_one_line(self):
+        result = self.job("checkpoint(); checkpoint(); assert whole()", drain="keep", fault=f"magic:{0x6969}")
+        self.assert_one_message(result, "stock component")
+
+
 class Keep(JobTest):
     def test_later_jobs_of_any_shape_read_and_extend(self):
         self.job("checkpoint(end=2 * MIB)", drain="keep")
