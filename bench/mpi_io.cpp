@@ -51,30 +51,56 @@ struct ReadCalls {
   static constexpr auto kOrdered = MPI_File_read_ordered;
 };
 
+// Calls MPI_Barrier after every `period` transfers, or never if `period` is 0. All ranks must count equally many.
+class PeriodicBarrier {
+ public:
+  explicit PeriodicBarrier(int64_t period) : period_(period) {}
+
+  void count_transfer() {
+    if (++transfers_ != period_) return;
+    MPI_Barrier(MPI_COMM_WORLD);
+    transfers_ = 0;
+  }
+
+ private:
+  int64_t period_;
+  int64_t transfers_ = 0;  // since the last barrier
+};
+
 class MpiIo final : public Interface {
  public:
-  MpiIo(const Options& options, MPI_Info hints) : api_(options.api), sync_(options.sync), hints_(hints) {}
+  MpiIo(const Options& options, MPI_Info hints)
+      : api_(options.api), sync_(options.sync), barrier_every_(options.barrier_every), hints_(hints) {}
 
-  void write(const Layout& layout, const std::byte* data) override { move_all<WriteCalls>(layout, data, sync_); }
-  void read(const Layout& layout, std::byte* data) override { move_all<ReadCalls>(layout, data, false); }
+  void write(const Layout& layout, const std::byte* data) override {
+    move_all<WriteCalls>(layout, data, sync_, barrier_every_);
+  }
+  void read(const Layout& layout, std::byte* data) override { move_all<ReadCalls>(layout, data, false, 0); }
 
  private:
   static constexpr int kRequestsInFlight = 16;
 
   template <typename Calls>
-  void move_all(const Layout& layout, typename Calls::Byte* data, bool sync) {
+  void move_all(const Layout& layout, typename Calls::Byte* data, bool sync, int64_t barrier_every) {
+    PeriodicBarrier barrier(barrier_every);
     for (const Share& share : layout.shares) {
       MPI_File file = MPI_FILE_NULL;
       MPI_File_open(share.exclusive ? MPI_COMM_SELF : MPI_COMM_WORLD, share.path.c_str(), Calls::kMode, hints_, &file);
-      data = move_share<Calls>(file, share, data);
+      data = move_share<Calls>(file, share, data, barrier);
       if (sync) MPI_File_sync(file);
       MPI_File_close(&file);
     }
   }
 
   template <typename Calls>
-  typename Calls::Byte* move_share(MPI_File file, const Share& share, typename Calls::Byte* data) {
-    const auto each = [&](auto move) { return for_each_transfer(file, hints_, share, data, move); };
+  typename Calls::Byte* move_share(MPI_File file, const Share& share, typename Calls::Byte* data,
+                                   PeriodicBarrier& barrier) {
+    const auto each = [&](auto move) {
+      return for_each_transfer(file, hints_, share, data, [&](auto... transfer) {
+        move(transfer...);
+        barrier.count_transfer();
+      });
+    };
     MPI_Status status;
     switch (api_) {
       case Api::kCollective:
@@ -101,6 +127,7 @@ class MpiIo final : public Interface {
 
   Api api_;
   bool sync_;
+  int64_t barrier_every_;
   MPI_Info hints_;
 };
 

@@ -54,6 +54,10 @@ void validate(const Options& options) {
   require(!api_is(Api::kHdf5, Api::kPnetcdf) || pattern_is(Pattern::kSubarray),
           "hdf5 and pnetcdf need --pattern subarray");
   require(!api_is(Api::kCollective) || !pattern_is(Pattern::kHacc), "hacc is written independently");
+  if (options.barrier_every > 0) {
+    require(!api_is(Api::kHdf5, Api::kPnetcdf, Api::kCopy, Api::kGet), "--barrier-every needs an MPI-IO interface");
+    require(!pattern_is(Pattern::kHacc), "in hacc rank 0 makes one more write than the others: drop --barrier-every");
+  }
 }
 
 }  // namespace
@@ -86,6 +90,9 @@ Options parse_options(int argc, char** argv) {
   auto* no_write = app.add_flag("!--no-write", options.write, "Read what an earlier launch wrote");
   app.add_flag("!--no-read", options.read, "Only write");
   app.add_flag("--sync", options.sync, "Call MPI_File_sync before closing a written file");
+  app.add_option("--barrier-every", options.barrier_every, "Call MPI_Barrier each time after this many write calls")
+      ->check(CLI::PositiveNumber)
+      ->excludes(no_write);
   app.add_flag("--remove", options.remove, "Delete the file at the end");
   app.add_option("--neighbour", options.neighbour, "Read the data of the rank this many places on")
       ->check(CLI::NonNegativeNumber);

@@ -27,6 +27,7 @@ struct Options {
   bool sync = false;
   bool remove = false;
   int neighbour = 0;
+  int64_t barrier_every = 0;  // writes; 0 for no barriers
   double compute_seconds = 0;
   double fit_seconds = 0;
   int warm_ups = 0;
