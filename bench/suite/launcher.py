@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from .model import Contender, Site
 
-POOL_SIZE = "512M"  # twice the largest checkpoint
+POOL_SIZE = "512M"  # twice the largest checkpoint that goes into the ready pool
 JOB_TIMEOUT_SECONDS = 60
 
 DRAIN_MODES = {
@@ -43,14 +44,20 @@ def run(command: list[str]) -> Job:
 
 
 class Launcher:
-    def __init__(self, site: Site, pool: Path):
+    def __init__(self, site: Site, pool: Path, earlier_build: Path | None):
         self.site = site
         self.pool = pool
+        self.earlier_build = earlier_build
         romio = re.search(r"^mca:io:(romio\d*):", run(["ompi_info", "--parsable"]).output, re.MULTILINE)
         self.romio = romio[1] if romio else "romio"
 
     def launch(self, contender: Contender, ranks: int, command: list[str]) -> Job:
-        return run([*self._mpiexec(ranks), *self._settings(contender), *command])
+        mpiexec = [*self._mpiexec(ranks), *self._settings(contender)]
+        if contender is not Contender.EARLIER:
+            return run([*mpiexec, *command])
+        # Only pmembb may differ, so the program is looked up before the earlier build's own copy comes first in PATH.
+        program = shutil.which(command[0]) or command[0]
+        return run([f"{self.earlier_build}/bin/with-build", *mpiexec, program, *command[1:]])
 
     def on_each_node(self, command: list[str]) -> Job:
         return run([*self._mpiexec(2), *command] if self.site is Site.NODES else command)
@@ -76,9 +83,9 @@ class Launcher:
 
 
 @contextlib.contextmanager
-def launcher_with_ready_pool(site: Site) -> Iterator[Launcher]:
+def launcher_with_ready_pool(site: Site, earlier_build: Path | None) -> Iterator[Launcher]:
     with tempfile.TemporaryDirectory(prefix="pmembb-matrix.", dir="/dev/shm") as pool:
-        launcher = Launcher(site, Path(pool))
+        launcher = Launcher(site, Path(pool), earlier_build)
         launcher.on_each_node(["mkdir", "-p", pool])
         launcher.on_each_node(["pmembb", "format", "--path", pool, "--size", POOL_SIZE])
         yield launcher

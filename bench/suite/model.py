@@ -30,6 +30,7 @@ class Program(enum.Enum):
 
 class Contender(enum.Enum):
     DEFAULT = "pmembb, defaults"
+    EARLIER = "earlier build, defaults"
     MANUAL = "pmembb, ready pool, manual"
     BACKGROUND = "pmembb, background"
     READY_BACKGROUND = "pmembb, ready pool, background"

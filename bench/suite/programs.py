@@ -19,10 +19,12 @@ class OutsidePrograms:
     ior: str | None
     hacc: str | None
     peer: list[str] | None
+    earlier_build: Path | None
 
     def can_run(self, case: Case, contender: Contender) -> bool:
         missing_program = (case.program, None) in ((Program.IOR, self.ior), (Program.HACC, self.hacc))
-        return not missing_program and (contender is not Contender.PEER or self.peer is not None)
+        missing_contender = (contender, None) in ((Contender.PEER, self.peer), (Contender.EARLIER, self.earlier_build))
+        return not missing_program and not missing_contender
 
 
 def report_of(job: Job) -> dict[str, Any]:

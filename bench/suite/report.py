@@ -13,7 +13,7 @@ from .chart import bar_chart, table
 from .launcher import POOL_SIZE, run
 from .model import GIB, MIB, STOCK, Cell, Contender, Results, Rule, Samples, Site, typical
 from .programs import FIT_SECONDS, PHASES
-from .targets import CHARTS, SECTIONS, contenders_by_case
+from .targets import CHARTS, SECTIONS, Selection, contenders_by_case
 
 BEGIN, END = "<!-- bench/matrix: begin -->", "<!-- bench/matrix: end -->"
 
@@ -32,6 +32,10 @@ machine hands free pages back to its host.
 The figures come from DRAM and software transports, not from persistent memory or an RDMA NIC: the pools are in
 `/dev/shm`, the two nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
 
+EARLIER_METHOD = """\
+An earlier build of pmembb ({}) takes its turns with default settings. In each case it runs the same program as this
+build, and moves the same amount of data."""
+
 
 def describe_machine(folder: Path) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
@@ -49,12 +53,15 @@ class Report:
     machine: str
     peer_name: str
     peer_note: str
+    earlier_name: str
 
-    def targets(self, cases: str = "") -> str:
-        """The cells whose case matches the regular expression."""
+    def targets(self, selection: Selection = Selection()) -> str:
+        """The selected cells, less those against a peer or an earlier build that took no part."""
+        absent = [each for each in (Contender.PEER, Contender.EARLIER) if not self._took_part(each)]
         parts = []
         for title, cells in SECTIONS.items():
-            if rows := [self._target_row(cell) for cell in cells if re.search(cases, cell.case.name)]:
+            if rows := [self._target_row(cell) for cell in cells
+                        if selection.includes(cell) and cell.baselines[0] not in absent]:
                 header = ["case", "contender", "figure", "against", "figure", "ratio", "target", "result"]
                 parts.append(f"### {title}\n\n{table(header, rows)}")
         return "\n\n".join(parts)
@@ -66,16 +73,24 @@ class Report:
             chart.write_text(svg)
             return f"![{title}]({chart.name})"
 
-        peer = f"\n\n{self.peer_name}: {self.peer_note}" if self.peer_note else ""
-        parts = [BEGIN, "## Hardware and method", f"{self.machine}.", METHOD + peer, "## Results",
+        method = [METHOD]
+        if self._took_part(Contender.EARLIER):
+            method.append(EARLIER_METHOD.format(self.earlier_name))
+        if self._took_part(Contender.PEER) and self.peer_note:
+            method.append(f"{self.peer_name}: {self.peer_note}")
+        parts = [BEGIN, "## Hardware and method", f"{self.machine}.", *method, "## Results",
                  *(add_chart(*chart) for chart in self._charts()), self.targets(),
                  *(scale.section(self.simulated, add_chart) if self.simulated else []),
                  "## All figures", self._figures(), END]
         before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
         page.write_text(before + "\n\n".join(parts) + (rest.partition(END)[2] or "\n"))
 
+    def _took_part(self, contender: Contender) -> bool:
+        return any(contender.value in contenders for contenders in self.results.values())
+
     def _name(self, contender: Contender) -> str:
-        return self.peer_name if contender is Contender.PEER else str(contender.value)
+        names = {Contender.PEER: self.peer_name, Contender.EARLIER: f"{self.earlier_name}, defaults"}
+        return names.get(contender, str(contender.value))
 
     def _target_row(self, cell: Cell) -> list[str]:
         def ratio(value: float) -> str:
@@ -84,7 +99,11 @@ class Report:
             return f"{value:.0%}" if cell.baselines == (Contender.COPY,) else f"{value:.3g}x"
 
         quantity, _, unit = cell.metric.rpartition("_")
-        case = cell.case.name + (f": {quantity.replace('_', '-')} time" if quantity else "")
+        case = cell.case.name
+        if quantity:
+            case += f": {quantity.replace('_', '-')} time"
+        elif cell.baselines == (Contender.EARLIER,):  # writes and reads share this table
+            case += f": {cell.metric}"
         unit = {"seconds": "s", "microseconds": "µs"}.get(unit, "GiB/s")
         subject = self._name(cell.subject)
         against = "better stock" if cell.baselines == STOCK else self._name(cell.baselines[0])
@@ -114,8 +133,9 @@ class Report:
                 + table(["case", "contender", "MiB a rank", "write", "read", "init + finalize, s", "job, s"], rows))
 
     def _charts(self) -> Iterator[tuple[str, str, str]]:
+        charted = [each for each in Contender if each is not Contender.EARLIER]
         for name, cases in CHARTS.items():
-            groups = {case.title: {self._name(each): speed for each in Contender
+            groups = {case.title: {self._name(each): speed for each in charted
                                    if (speed := typical(self.results, case, each, "write"))} for case in cases}
             if any(groups.values()):
                 title = f"Writing from open to close, {cases[0].site.value}, GiB/s"

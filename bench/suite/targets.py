@@ -1,6 +1,7 @@
 """The cases and their targets. A case runs the contenders that its cells name."""
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 
 from .model import KIB, MIB, STOCK, Case, Cell, Contender, Program, Rule, Site
 
@@ -48,6 +49,21 @@ OTHERS = [
     Case("8 ranks, 47,008 B strided", ranks=8, size=16 * MIB),
     replace(STRIDED_47008, site=Site.NODES, size=32 * MIB),
     replace(SUBARRAY, site=Site.NODES, size=32 * MIB),
+    Case("collective, 47,008 B strided", options="--interface collective", site=Site.NODES, size=32 * MIB),
+    Case("512 MiB a rank, 47,008 B strided", size=512 * MIB, fit=False, repetitions=1, launches=3),
+]
+
+
+def with_barriers(case: Case, writes: int, site: Site, size: int) -> Case:
+    period = "write" if writes == 1 else f"{writes:,} writes"
+    return replace(case, title=f"{case.title}, a barrier after every {period}", site=site, size=size,
+                   options=f"--no-read --barrier-every {writes}")
+
+
+BARRIERS = [
+    *(with_barriers(STRIDED_256, writes, Site.DISK, 8 * MIB) for writes in (1, 30, 1000)),
+    *(with_barriers(STRIDED_4K, writes, Site.NODES, 16 * MIB) for writes in (1, 100)),
+    with_barriers(STRIDED_4K, 1, Site.GLUSTER, 16 * MIB),
 ]
 
 
@@ -77,6 +93,7 @@ SECTIONS: dict[str, list[Cell]] = {
     ],
     "Default settings on the local disk": against_stock("write", dict(zip(MAIN, [1, 2, 2, 8, 2]))),
     "Default settings on GlusterFS": against_stock("write", dict(zip(MAIN_ON_GLUSTER, [1, 2, 10, 30, 1.5]))),
+    "Writes between barriers": against_stock("write", dict.fromkeys(BARRIERS, 1)),
     "Other writes": [
         *against_stock("write", dict.fromkeys([*OTHERS, FIRST_CHECKPOINT], 0.9)),
         Cell(DRAINED_LATER, "write", Contender.DRAIN, STOCK, 0.9),
@@ -97,12 +114,38 @@ SECTIONS: dict[str, list[Cell]] = {
     ],
 }
 
+
+def against_earlier_build(cell: Cell) -> Cell:
+    """At most a tenth worse, be it a speed or a time."""
+    if cell.rule is Rule.AT_LEAST:
+        return replace(cell, baselines=(Contender.EARLIER,), target=0.9)
+    return replace(cell, baselines=(Contender.EARLIER,), target=1.1, rule=Rule.AT_MOST)
+
+
+SECTIONS["Default settings against an earlier build"] = [
+    against_earlier_build(cell) for cells in SECTIONS.values() for cell in cells if cell.subject is Contender.DEFAULT
+]
+
 CHARTS = {"local-disk": MAIN, "glusterfs": MAIN_ON_GLUSTER}
 
 
-def contenders_by_case() -> dict[Case, list[Contender]]:
+@dataclass(frozen=True)
+class Selection:
+    """The cells that a run measures. By default, all of them."""
+
+    cases: str = ""  # a regular expression for their names
+    defaults_only: bool = False
+    stock: bool = True
+
+    def includes(self, cell: Cell) -> bool:
+        return (re.search(self.cases, cell.case.name) is not None
+                and (cell.subject is Contender.DEFAULT or not self.defaults_only)
+                and (self.stock or cell.baselines[0] not in STOCK))
+
+
+def contenders_by_case(selection: Selection = Selection()) -> dict[Case, list[Contender]]:
     named: dict[Case, set[Contender]] = {}
     for cells in SECTIONS.values():
-        for cell in cells:
+        for cell in filter(selection.includes, cells):
             named.setdefault(cell.case, set()).update((cell.subject, *cell.baselines))
     return {case: [each for each in Contender if each in contenders] for case, contenders in named.items()}
