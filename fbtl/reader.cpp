@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "fcoll/drain.hpp"
-#include "logstore/prefetch.hpp"
+#include "logstore/pool/prefetch.hpp"
 
 namespace pmembb {
 namespace {

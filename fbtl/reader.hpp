@@ -1,8 +1,8 @@
 #pragma once
 
-#include "fbtl/view.hpp"
+#include "datatype/view.hpp"
 #include "fcoll/job.hpp"
-#include "logstore/payloads.hpp"
+#include "logstore/index/payloads.hpp"
 
 namespace pmembb {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "fbtl/external32.hpp"
+#include "datatype/external32.hpp"
 
 namespace pmembb {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fbtl/reader.hpp"
-#include "logstore/appender.hpp"
+#include "logstore/log/appender.hpp"
 
 namespace pmembb {
 

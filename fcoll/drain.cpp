@@ -2,7 +2,7 @@
 
 #include "fcoll/claim.hpp"
 #include "fcoll/direct_change.hpp"
-#include "logstore/node_drain.hpp"
+#include "logstore/drain/node_drain.hpp"
 
 namespace pmembb {
 namespace {

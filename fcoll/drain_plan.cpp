@@ -1,6 +1,6 @@
 #include "fcoll/drain_plan.hpp"
 
-#include "logstore/range_writer.hpp"
+#include "logstore/drain/range_writer.hpp"
 
 namespace pmembb {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "logstore/format.hpp"
+#include "logstore/pool/format.hpp"
 
 namespace pmembb {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fcoll/drain_plan.hpp"
-#include "logstore/buffered_file.hpp"
+#include "logstore/file/buffered_file.hpp"
 
 namespace pmembb {
 

@@ -1,7 +1,7 @@
 #include "fcoll/holder_service.hpp"
 
 #include "base/host.hpp"
-#include "logstore/node_drain.hpp"
+#include "logstore/drain/node_drain.hpp"
 
 namespace pmembb {
 

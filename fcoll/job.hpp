@@ -4,8 +4,8 @@
 
 #include "base/settings.hpp"
 #include "fcoll/holder_service.hpp"
-#include "logstore/background_drain.hpp"
-#include "logstore/file_index.hpp"
+#include "logstore/drain/background_drain.hpp"
+#include "logstore/index/file_index.hpp"
 
 namespace pmembb {
 

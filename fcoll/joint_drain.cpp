@@ -1,6 +1,6 @@
 #include "fcoll/joint_drain.hpp"
 
-#include "logstore/range_writer.hpp"
+#include "logstore/drain/range_writer.hpp"
 
 namespace pmembb {
 namespace {

@@ -1,6 +1,9 @@
 add_library(pmembb_logstore STATIC
-  appender.cpp background_drain.cpp buffered_file.cpp extent_index.cpp file_index.cpp file_log.cpp file_system.cpp
-  format.cpp log_snapshot.cpp marks.cpp medium.cpp node_drain.cpp payloads.cpp pool.cpp pool_file.cpp pool_header.cpp
-  range_writer.cpp real_file.cpp resolve.cpp restart.cpp segment.cpp striping.cpp zones.cpp)
+  pool/format.cpp pool/medium.cpp pool/pool.cpp pool/pool_file.cpp pool/pool_header.cpp pool/restart.cpp
+  pool/segment.cpp pool/zones.cpp
+  log/appender.cpp log/file_log.cpp
+  index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp index/resolve.cpp
+  file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp
+  drain/background_drain.cpp drain/node_drain.cpp drain/range_writer.cpp)
 target_link_libraries(pmembb_logstore PUBLIC
   pmembb_base absl::flat_hash_map PkgConfig::isal PkgConfig::pmem Threads::Threads)

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "logstore/holder.hpp"
+#include "logstore/log/holder.hpp"
 #include "rma/gossip.hpp"
 #include "rma/mailbox.hpp"
 #include "rma/transport.hpp"

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-#include "logstore/pool.hpp"
+#include "logstore/pool/pool.hpp"
 #include "rma/mailbox.hpp"
 
 namespace pmembb {

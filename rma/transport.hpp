@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "logstore/pool.hpp"
+#include "logstore/pool/pool.hpp"
 #include "rma/mailbox.hpp"
 
 namespace pmembb {

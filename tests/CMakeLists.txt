@@ -13,10 +13,10 @@ endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
-  base/settings_test.cpp fbtl/layout_test.cpp fcoll/drain_plan_test.cpp logstore/damage_test.cpp
-  logstore/index_test.cpp logstore/marks_test.cpp logstore/pool_test.cpp logstore/power_loss_test.cpp
-  logstore/snapshot_test.cpp)
-add_executable(drain_test logstore/drain_test.cpp) # The one with threads.
+  base/settings_test.cpp datatype/layout_test.cpp fcoll/drain_plan_test.cpp logstore/log/damage_test.cpp
+  logstore/index/index_test.cpp logstore/file/marks_test.cpp logstore/pool/pool_test.cpp logstore/log/power_loss_test.cpp
+  logstore/index/snapshot_test.cpp)
+add_executable(drain_test logstore/drain/drain_test.cpp) # The one with threads.
 foreach(program unit_test drain_test)
   target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
   target_compile_options(${program} PRIVATE -O1)
@@ -30,7 +30,7 @@ pmembb_test(unit.power_loss LABELS unit COMMAND unit_test --gtest_filter=PowerLo
 add_executable(pool_fuzzer EXCLUDE_FROM_ALL fuzz/pool_fuzzer.cpp)
 target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
 
-add_subdirectory(io)
+add_subdirectory(mpiio)
 add_subdirectory(model)
 add_subdirectory(scale)
 add_subdirectory(clients)

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
-#include "io/open_mpi.hpp"
+#include "ompi/open_mpi.hpp"
 #include "rma/verbs_probe.hpp"
 #include "tools/pools.hpp"
 

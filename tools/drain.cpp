@@ -7,8 +7,8 @@
 
 #include "fcoll/claim.hpp"
 #include "fcoll/joint_drain.hpp"
-#include "io/open_mpi.hpp"
-#include "io/progress_hook.hpp"
+#include "ompi/open_mpi.hpp"
+#include "ompi/progress_hook.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {

@@ -11,7 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
-#include "logstore/real_file.hpp"
+#include "logstore/file/real_file.hpp"
 
 namespace pmembb {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "logstore/file_log.hpp"
+#include "logstore/log/file_log.hpp"
 #include "tools/commands.hpp"
 
 // What the commands share: finding this node's pools, and reporting on them.

@@ -1,7 +1,7 @@
 // pmembb status and pmembb verify: what the pools hold.
 
 #include "fcoll/claim.hpp"
-#include "logstore/node_drain.hpp"
+#include "logstore/drain/node_drain.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {

@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "base/host.hpp"
-#include "logstore/appender.hpp"
-#include "logstore/node_drain.hpp"
+#include "logstore/drain/node_drain.hpp"
+#include "logstore/log/appender.hpp"
 
 namespace pmembb {
 

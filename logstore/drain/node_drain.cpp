@@ -1,0 +1,88 @@
+#include "logstore/drain/node_drain.hpp"
+
+#include <fmt/ranges.h>
+
+namespace pmembb {
+namespace {
+
+// A dense drain makes only a few writes smaller than this, for headers and the like.
+constexpr uint64_t kDenseWrite = 64 * kKiB;
+constexpr int kFewWrites = 8;
+// Checksums are verified this far ahead of the writes, which then find the bytes in the cache.
+constexpr uint64_t kStep = 64 * kMiB;
+
+}  // namespace
+
+bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
+  const uint64_t cut = log.seal();
+  FileOffset start = drain.range.end;
+  bool settled = false;
+  for (const Segment& segment : log.segments()) {
+    if (segment.entry().generation > cut || !segment.state().sealed() || segment.unwritten().empty()) continue;
+    start = std::min(start, std::max(segment.unwritten().first, drain.range.first));
+    settled = settled || segment.entry().settled != 0;
+  }
+
+  FileOffset done = start;
+  if (start < drain.range.end) {
+    FileIndex index(file.pool(), cut);
+    index.set_holders(std::array{Holder::of(log)});
+    index.refresh(FileIndex::Poll::kAll);
+    FileOffset size = settled ? file.real().status().size : kEndOfLog;
+    index.clip_settled(size);
+
+    BufferedFile::Touch touch(file, log);
+    RangeWriter writer(file, index, drain.block_size);
+    int small_writes = 0;
+    bool truncated = false;
+    const auto gate = [&](const Extent& extent) {
+      if (drain.dense_only && extent.size() < kDenseWrite && ++small_writes > kFewWrites) return false;
+      if (drain.proceed && !drain.proceed(extent.size())) return false;
+      // The program may truncate a closed file at any moment. The next drain then starts with its new size.
+      truncated = settled && !file.has_handles() && file.real().status().size < size;
+      if (truncated) return false;
+      touch.renew();
+      return true;
+    };
+    for (FileOffset end = start; done == end && done < drain.range.end;) {
+      const FileOffset first = std::min(index.next_logged(done), drain.range.end);
+      end = std::min(round_down(first, kStep) + kStep, drain.range.end);
+      if (const auto damage = log.verify(cut, {first, end}); !damage.empty()) {
+        throw damage_error(file.real().path(), damage);
+      }
+      done = first == drain.range.end ? first : writer.write({first, end}, gate);
+    }
+    // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
+    file.secure_drained(drain.synced);
+  }
+  if (drain.range.first == 0) log.advance(cut, done);
+  return done == drain.range.end;
+}
+
+bool retire_if_sole_holder(BufferedFile& file, FileLog& log) {
+  file.real().status();  // Refreshes a client's cache of attributes.
+  const Marks marks(file.real());
+  if (!std::ranges::all_of(marks.holders(), [&](const Mark& mark) { return mark == Mark::of(log); })) return false;
+  log.retire_written();
+  return true;
+}
+
+void postpone_write_behind(FileLog& log) { log.entry().next_write_behind = log.entry().intake + log.unwritten_bytes(); }
+
+uint64_t write_behind_backlog(const FileLog& log) {
+  return std::max<int64_t>(static_cast<int64_t>(log.entry().intake - log.entry().next_write_behind), 0);
+}
+
+Error damage_error(const std::string& path, std::span<const Damage> damage) {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> ranges;
+  for (const auto& [extent, exact] : damage.first(std::min(damage.size(), kMostNamed))) {
+    const std::string end = extent.end == kEndOfLog ? "the end" : std::to_string(extent.end - 1);
+    ranges.push_back(fmt::format("{}{} to {}", exact ? "" : "somewhere from ", extent.first, end));
+  }
+  if (damage.size() > kMostNamed) ranges.push_back(fmt::format("and {} more ranges", damage.size() - kMostNamed));
+  return Error(Cause::kIo, "the log of {} is damaged at bytes {}", quote(path), fmt::join(ranges, ", "))
+      .worth_telling();
+}
+
+}  // namespace pmembb

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "logstore/drain/range_writer.hpp"
+#include "logstore/file/buffered_file.hpp"
+
+// Draining what one node holds of a file, with POSIX alone, so that any thread may do it.
+//
+// What it writes is provisional: another node may hold overlapping bytes, older or newer, and write them at any time.
+// Records may be retired only if a check made *after* the write finds no such overlap. A log that appears after the
+// check is written later, and is newer or concurrent.
+namespace pmembb {
+
+struct NodeDrain {
+  Extent range;
+  // Stops at the first scatter of small pieces, whose neighbours may be yet to come.
+  bool dense_only = false;
+  bool synced = false;
+  uint64_t block_size = kDefaultBlockSize;
+  // Asked before each write, with its size. Returning false ends the drain there.
+  std::function<bool(uint64_t bytes)> proceed;
+};
+
+// The caller holds the drain lock. Returns whether the range was finished. Only a range from 0 counts as written.
+bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain);
+
+// Retires what has been written, if the marks show that no other node holds any of the file. The same lock.
+bool retire_if_sole_holder(BufferedFile& file, FileLog& log);
+
+// Notes that write-behind has just been tried, so that a log that it cannot shrink is tried ever more rarely.
+void postpone_write_behind(FileLog& log);
+// How far the log has grown beyond what that put off.
+uint64_t write_behind_backlog(const FileLog& log);
+
+Error damage_error(const std::string& path, std::span<const Damage> damage);
+
+}  // namespace pmembb

@@ -1,0 +1,73 @@
+#include "logstore/drain/range_writer.hpp"
+
+#include <cstring>
+
+namespace pmembb {
+namespace {
+
+// Pieces of this size go from the log straight to the kernel. Smaller ones are cheaper to gather first.
+constexpr uint64_t kDirectPiece = 2 * kKiB;
+
+}  // namespace
+
+bool RangeWriter::request(Block& block, const Extent& rest) {
+  const FileOffset first = rest.empty() ? rest.end : index_.next_logged(rest.first);
+  if (first >= rest.end) return false;
+  Resolution& resolution = block.resolution;
+  index_.resolve({first, std::min(rest.end, round_down(first, block_size_) + block_size_)}, resolution);
+  // Where bytes are contested, another node's write-behind may have put older ones over those written before.
+  if (!resolution.contested) {
+    std::erase_if(resolution.pieces,
+                  [&](const Piece& piece) { return piece.end() <= index_.segment(piece.segment).written; });
+  }
+  file_.counters().add(kBytesReadRemotely, block.payloads.request(resolution.pieces));
+  return true;
+}
+
+FileOffset RangeWriter::write(const Extent& range, const Gate& gate) {
+  file_.real().make_writable();
+  size_t current = 0;
+  for (bool more = request(blocks_[current], range); more; current ^= 1) {
+    Block& block = blocks_[current];
+    block.payloads.wait();
+    more = request(blocks_[current ^ 1], {block.resolution.end, range.end});
+
+    const std::vector<Piece>& pieces = block.resolution.pieces;
+    const auto apart = [](const Piece& a, const Piece& b) { return a.end() != b.offset; };
+    for (auto first = pieces.begin(); first != pieces.end();) {
+      const auto last = std::min(std::adjacent_find(first, pieces.end(), apart), pieces.end() - 1);
+      if (!gate({first->offset, last->end()})) {
+        blocks_[current ^ 1].payloads.wait();
+        return first->offset;
+      }
+      write_contiguous(block, {first, last + 1});
+      first = last + 1;
+    }
+  }
+  return range.end;
+}
+
+void RangeWriter::write_contiguous(const Block& block, std::span<const Piece> pieces) {
+  const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
+  const Extent extent{pieces.front().offset, pieces.back().end()};
+  parts_.clear();
+  uint64_t gathered = 0;
+  for (const Piece& piece : pieces) {
+    auto* bytes = const_cast<std::byte*>(block.payloads.of(piece));
+    if (piece.length < kDirectPiece && pieces.size() > 1) {
+      if (gathered == 0 && gathered_.size() < extent.size()) gathered_.resize(extent.size());
+      bytes = static_cast<std::byte*>(std::memcpy(gathered_.data() + gathered, bytes, piece.length));
+      gathered += piece.length;
+    }
+    if (!parts_.empty() && static_cast<std::byte*>(parts_.back().iov_base) + parts_.back().iov_len == bytes) {
+      parts_.back().iov_len += piece.length;
+    } else {
+      parts_.push_back({bytes, piece.length});
+    }
+  }
+  file_.real().expect(extent);
+  file_.real().write(extent.first, parts_);
+  file_.counters().add(kBytesDrained, extent.size());
+}
+
+}  // namespace pmembb

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <vector>
+
+#include "logstore/file/buffered_file.hpp"
+#include "logstore/index/payloads.hpp"
+
+namespace pmembb {
+
+inline constexpr uint64_t kDefaultBlockSize = 4 * kMiB;
+
+// Writes the latest logged bytes of a range to the real file, a block at a time, while the next block's remote bytes
+// arrive. It touches no other byte. Its memory is about three blocks. The caller holds the holders' drain locks.
+class RangeWriter {
+ public:
+  // Asked before each contiguous write. Returning false ends the work there.
+  using Gate = std::function<bool(const Extent&)>;
+
+  RangeWriter(BufferedFile& file, FileIndex& index, uint64_t block_size = kDefaultBlockSize)
+      : file_(file), index_(index), block_size_(block_size), blocks_{Block(index), Block(index)} {}
+
+  // Returns the offset below which the range is done.
+  FileOffset write(const Extent& range, const Gate& gate);
+
+ private:
+  struct Block {
+    explicit Block(FileIndex& index) : payloads(index, false) {}
+    Resolution resolution;
+    Payloads payloads;
+  };
+
+  bool request(Block& block, const Extent& rest);
+  void write_contiguous(const Block& block, std::span<const Piece> pieces);
+
+  BufferedFile& file_;
+  FileIndex& index_;
+  const uint64_t block_size_;
+  std::array<Block, 2> blocks_;
+  std::vector<iovec> parts_;
+  std::vector<std::byte> gathered_;
+};
+
+}  // namespace pmembb

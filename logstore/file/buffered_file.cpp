@@ -1,0 +1,141 @@
+#include "logstore/file/buffered_file.hpp"
+
+#include <filesystem>
+
+namespace pmembb {
+
+BufferedFile::Touch::Touch(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
+  if (!log_) return;
+  FileEntry& entry = log_->entry();
+  entry.touching.add(1);
+  renew();
+}
+
+void BufferedFile::Touch::renew() {
+  if (!log_ || !log_->exists()) return;
+  FileEntry& entry = log_->entry();
+  const uint64_t now = nanoseconds(CLOCK_REALTIME);
+  if (log_->entry().touching > 1 && now - entry.touched_at < kSecond) return;
+  entry.touched_at = now;
+  if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.touching);  // Before the change it announces.
+}
+
+BufferedFile::Touch::~Touch() {
+  try {
+    // A log that was made meanwhile saw the file in the middle of this change.
+    const auto log = log_ && log_->exists() ? log_ : file_.log();
+    if (!log) return;
+    FileEntry& entry = log->entry();
+    file_.real().flush();
+    const uint64_t modified = file_.real().status().modified;
+    if (entry.touching > 1) {
+      entry.modified.raise(modified);
+    } else {
+      entry.modified = modified;
+    }
+    if (log_ && log_->exists() && entry.touching != 0) entry.touching.add(-1);
+    if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.touching);
+  } catch (const Error&) {
+    return;  // The change stays on record as under way, which is the truth.
+  }
+}
+
+void BufferedFile::count_handles(int change) {
+  const std::lock_guard lock(mutex_);
+  handles_ += change;
+  pool_.set_open(real_->id().inode, handles_ != 0);
+}
+
+bool BufferedFile::abandoned() const {
+  return !has_handles() && real_->status().deleted && !pool_.open_elsewhere(real_->id().inode);
+}
+
+bool BufferedFile::mark(const FileLog& log) {
+  if (!Marks::add(*real_, Mark::of(log), pool_.file().path())) return false;
+  log.entry().real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
+  log.entry().marked = 1;
+  const Touch observe(*this, std::nullopt);
+  return true;
+}
+
+std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
+  std::optional<FileLog> log;
+  do {
+    log = this->log();
+    if (!log) log = FileLog::find_or_create(pool_, real_->id(), real_->path(), real_->status().modified);
+    if (!log) return std::nullopt;
+  } while (!log->add_writers(1));
+
+  FileEntry& entry = log->entry();
+  entry.mode = static_cast<uint64_t>(mode);
+  entry.independent = 0;
+  log->attend();
+  if (entry.marked == 0 && !mark(*log)) {
+    log->add_writers(-1);
+    if (log->begin_leaving()) log->free();
+    return std::nullopt;
+  }
+  pool_.state().news_told.add(1);
+  return log;
+}
+
+void BufferedFile::note_unsynced() { unsynced_ = true; }
+
+void BufferedFile::persist() {
+  if (!pool_.medium().persistent()) return;
+  auto log = this->log();
+  const bool marked_lately = log && log->entry().real_file_unsynced != 0;
+  if (unsynced_.exchange(false) || marked_lately) {
+    try {
+      real_->sync();
+    } catch (const Error&) {
+      unsynced_ = true;
+      throw;
+    }
+    if (marked_lately) log->entry().real_file_unsynced = 0;
+  }
+  if (log) log->persist();
+}
+
+void BufferedFile::secure_drained(bool synced) {
+  if (synced || pool_.medium().persistent()) {
+    real_->sync();
+  } else {
+    real_->flush();
+  }
+}
+
+void BufferedFile::tidy(const FileLog& given) {
+  FileLog log = given;
+  if (!log.begin_leaving()) return;
+  if (log.entry().modified == real_->status().modified) Marks::add_farewell(*real_, pool_.id(), log.entry().modified);
+  Marks::remove(*real_, Mark::of(log));
+  log.free();
+}
+
+void BufferedFile::discard(FileLog log) {
+  log.drop();
+  Marks::remove(*real_, Mark::of(log));
+  log.free();
+}
+
+void BufferedFile::set_failure(const std::optional<Error>& failure) {
+  const std::lock_guard lock(mutex_);
+  failure_ = failure;
+}
+
+std::optional<Error> BufferedFile::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+Error BufferedFile::drain_error(const Error& error) const {
+  const std::filesystem::path pool = pool_.file().path();
+  const std::string place = pool_.file().in_directory() ? pool.parent_path() : pool;
+  const std::string option = pool_.state().ready == 0 ? "" : fmt::format(" --path {}", quote(place));
+  return Error(error.cause(), "{}. The data is safe in the log; to finish, run on the job's nodes: pmembb drain{} {}",
+               error.what(), option, quote(real_->path()))
+      .worth_telling();
+}
+
+}  // namespace pmembb

@@ -1,0 +1,188 @@
+#include "logstore/file/marks.hpp"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <climits>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/host.hpp"
+
+namespace pmembb {
+namespace {
+
+constexpr std::string_view kPrefix = "user.pmembb.";
+// Looking for a folder that is not there costs several round trips. So where there are attributes, the folder counts
+// only while the file has one of ours, and this one stands in for marks that found no room.
+constexpr const char* kSignpost = "user.pmembb.beside";
+
+std::string folder_of(const RealFile& file) {
+  return std::filesystem::path(file.path()).replace_filename(fmt::format(".pmembb-{:x}", file.id().inode));
+}
+
+// Tells this file's marks from those of an original that it was copied from, or of an earlier user of its inode.
+uint32_t tag_of(const RealFile& file) { return crc32c(&file.id(), offsetof(FileId, device)); }
+
+std::string name_of_mark(const RealFile& file, const Mark& mark) {
+  return fmt::format("{}{:x}.{:x}.{:x}.{:x}", kPrefix, tag_of(file), mark.pool, mark.token, mark.slot);
+}
+
+std::vector<std::string> list_attributes(const RealFile& file) {
+  std::string list(kKiB, '\0');
+  ssize_t size = 0;
+  // GlusterFS fails with ENODATA when another node removes an attribute in the middle of the listing.
+  for (int tries = 100; tries > 0; --tries) {
+    size = flistxattr(file.descriptor().get(), list.data(), list.size());
+    if (size >= 0 || (errno != ERANGE && errno != ENODATA && errno != EINTR)) break;
+    if (errno == ERANGE) list.resize(XATTR_LIST_MAX);
+  }
+  if (size < 0 && errno != ENOTSUP && errno != ESTALE && errno != ENOENT) {
+    throw Error::system("cannot list the attributes of", file.path());
+  }
+  list.resize(std::max<ssize_t>(size, 0));
+  std::vector<std::string> names = absl::StrSplit(list, '\0', absl::SkipEmpty());
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with(kPrefix); });
+  return names;
+}
+
+std::vector<std::string> list_folder(const RealFile& file) {
+  std::vector<std::string> names;
+  std::error_code missing;
+  for (const auto& item : std::filesystem::directory_iterator(folder_of(file), missing)) {
+    names.push_back(item.path().filename());
+  }
+  return names;
+}
+
+// Changing attributes needs write permission, which the file's mode may deny even to a program that has it open for
+// writing. Returns 0 or an errno value.
+template <typename Change>
+int change_attribute(const RealFile& file, Change&& change) {
+  const int number = file.descriptor().get();
+  if (change(number) == 0) return 0;
+  const int reason = errno;
+  struct stat status{};
+  if (reason != EACCES || fstat(number, &status) != 0) return reason;
+  // If the permission is there now, another rank has lent it, and will take it back.
+  const bool lent = (status.st_mode & S_IWUSR) == 0 && fchmod(number, status.st_mode | S_IWUSR) == 0;
+  const int second_reason = change(number) == 0 ? 0 : errno;
+  if (lent) fchmod(number, status.st_mode);
+  return second_reason;
+}
+
+bool set_attribute(const RealFile& file, const std::string& name, const std::string& value = "") {
+  const auto set = [&](int number) { return fsetxattr(number, name.c_str(), value.data(), value.size(), 0); };
+  return change_attribute(file, set) == 0;
+}
+
+bool add_to_folder(const RealFile& file, const std::string& name, const std::string& value) {
+  const std::string folder = folder_of(file);
+  // Another node may remove the folder, with its last mark, between these two steps.
+  while (mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) {
+    const Descriptor inside = Descriptor::open(folder, O_DIRECTORY | O_NOFOLLOW);
+    const Descriptor mark(inside ? openat(inside.get(), name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)
+                                 : -1);
+    if (!mark && errno == ENOENT) continue;
+    if (!mark) break;
+    // The name is the mark. The text only helps people, so a full disk may cut it short.
+    std::ignore = write(mark.get(), value.data(), value.size());
+    return fsync(inside.get()) == 0 || errno == EINVAL;
+  }
+  return false;
+}
+
+void remove_name(const RealFile& file, const std::string& name) {
+  const int reason = change_attribute(file, [&](int number) { return fremovexattr(number, name.c_str()); });
+  if (reason == 0) return;
+  const std::string folder = folder_of(file);
+  if (unlink(fmt::format("{}/{}", folder, name).c_str()) == 0) {
+    rmdir(folder.c_str());
+  } else if (reason != ENODATA && reason != ENOTSUP && reason != ESTALE && reason != ENOENT) {
+    throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
+  }
+}
+
+bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
+  if (set_attribute(file, name, value)) return true;
+  if (!add_to_folder(file, name, value)) return false;
+  // If there is no room even for the signpost, whoever removes another mark puts it up.
+  if (set_attribute(file, kSignpost) || !file.keeps_attributes() || !list_attributes(file).empty()) return true;
+  remove_name(file, name);
+  return false;
+}
+
+}  // namespace
+
+Marks::Marks(const RealFile& file, bool thorough) : file_(file) {
+  std::vector<std::string> names = list_attributes(file);
+  signposted_ = std::ranges::find(names, kSignpost) != names.end();
+  if (thorough || !names.empty() || !file.keeps_attributes()) {
+    const std::vector<std::string> beside = list_folder(file);
+    names.insert(names.end(), beside.begin(), beside.end());
+    has_folder_ = !beside.empty();
+  }
+  for (const std::string& name : names) {
+    if (!name.starts_with(kPrefix)) continue;
+    std::vector<uint64_t> fields;
+    for (const absl::string_view text : absl::StrSplit(name.c_str() + kPrefix.size(), '.')) {
+      if (uint64_t field = 0; absl::SimpleHexAtoi(text, &field)) fields.push_back(field);
+    }
+    if (fields.empty() || fields[0] != tag_of(file)) continue;
+    if (fields.size() == 4) holders_.push_back({fields[1], static_cast<uint32_t>(fields[3]), fields[2]});
+    if (fields.size() == 3) farewells_.push_back({fields[1], fields[2]});
+  }
+  std::ranges::sort(holders_);
+  holders_.erase(std::unique(holders_.begin(), holders_.end()), holders_.end());
+}
+
+std::string Marks::name_of(const RealFile& file, const Farewell& farewell) {
+  return fmt::format("{}{:x}.{:x}.{:x}", kPrefix, tag_of(file), farewell.pool, farewell.modified);
+}
+
+std::string Marks::location(const Mark& mark) const {
+  const std::string name = name_of_mark(file_, mark);
+  std::string value(2 * PATH_MAX, '\0');
+  ssize_t size = fgetxattr(file_.descriptor().get(), name.c_str(), value.data(), value.size());
+  if (size < 0) {
+    const auto beside = Descriptor::open(folder_of(file_) + "/" + name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    size = read(beside.get(), value.data(), value.size());
+  }
+  return size > 0 ? value.substr(0, size) : "an unknown node";
+}
+
+bool Marks::vouch_for(uint64_t modified) const {
+  return std::ranges::any_of(farewells_, [&](const Farewell& farewell) {
+    return farewell.modified == modified || farewell.modified == kAnyTime;
+  });
+}
+
+bool Marks::add(const RealFile& file, const Mark& mark, const std::string& pool_path) {
+  return add_name(file, name_of_mark(file, mark), fmt::format("{}:{}", host_name(), pool_path));
+}
+
+void Marks::add_farewell(const RealFile& file, uint64_t pool, uint64_t modified) {
+  const Marks marks(file);
+  if (std::ranges::all_of(marks.holders_, [&](const Mark& mark) { return mark.pool == pool; })) return;
+  add_name(file, name_of(file, {pool, modified}), "");
+  for (const Farewell& older : marks.farewells_) {
+    if (older.pool == pool && older.modified != modified) remove_name(file, name_of(file, older));
+  }
+}
+
+void Marks::remove(const RealFile& file, const Mark& mark) {
+  remove_name(file, name_of_mark(file, mark));
+  const Marks rest(file, true);
+  if (!rest.holders_.empty()) {
+    if (rest.has_folder_ && !rest.signposted_) set_attribute(file, kSignpost);
+    return;
+  }
+  for (const Farewell& farewell : rest.farewells_) remove_name(file, name_of(file, farewell));
+  if (!rest.signposted_) return;
+  remove_name(file, kSignpost);
+  if (!Marks(file, true).holders_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
+}
+
+}  // namespace pmembb

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "logstore/file/real_file.hpp"
+#include "logstore/log/file_log.hpp"
+
+namespace pmembb {
+
+// Says, on the real file, that a pool holds a log of it.
+struct Mark {
+  uint64_t pool;
+  uint32_t slot;
+  uint64_t token;
+
+  static Mark of(const FileLog& log) { return {log.pool().id(), log.slot(), log.token()}; }
+  auto operator<=>(const Mark&) const = default;
+};
+
+// A file's marks: extended attributes, else files in a hidden folder beside it. They are how nodes and later jobs
+// learn who holds data, without asking anyone. Each node sets and removes only its own.
+class Marks {
+ public:
+  // Reads them. A copy of the file may have inherited the original's, which do not count.
+  explicit Marks(const RealFile& file) : Marks(file, false) {}
+
+  const std::vector<Mark>& holders() const { return holders_; }
+  // "NODE:POOL".
+  std::string location(const Mark& mark) const;
+
+  // A node that leaves while others stay records the modification time that it caused, since its log can no longer
+  // tell them. `kAnyTime` says that it is still at work.
+  static constexpr uint64_t kAnyTime = 0;
+  bool vouch_for(uint64_t modified) const;
+
+  // False if there is no place for a mark.
+  static bool add(const RealFile& file, const Mark& mark, const std::string& pool_path);
+  static void add_farewell(const RealFile& file, uint64_t pool, uint64_t modified);
+  // The last mark takes the farewells with it.
+  static void remove(const RealFile& file, const Mark& mark);
+
+ private:
+  struct Farewell {
+    uint64_t pool;
+    uint64_t modified;
+  };
+
+  // With `thorough`, it looks in the folder even if no attribute leads there.
+  Marks(const RealFile& file, bool thorough);
+
+  static std::string name_of(const RealFile& file, const Farewell& farewell);
+
+  const RealFile& file_;
+  std::vector<Mark> holders_;
+  std::vector<Farewell> farewells_;
+  bool signposted_ = false;
+  bool has_folder_ = false;
+};
+
+}  // namespace pmembb

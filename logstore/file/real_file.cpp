@@ -1,0 +1,179 @@
+#include "logstore/file/real_file.hpp"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+
+#include <climits>
+#include <filesystem>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "base/units.hpp"
+
+namespace pmembb {
+namespace {
+
+// How long a FUSE client such as GlusterFS's trusts its caches, even across an open.
+constexpr uint64_t kClientCacheLife = kSecond;
+
+bool other_nodes_write = false;
+
+uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSecond + time.tv_nsec; }
+
+}  // namespace
+
+RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
+  struct statx status{};
+  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0) {
+    throw Error::system("cannot examine", path_);
+  }
+  if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
+  const uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
+  file_system_ = FileSystem::of(file_, device, path_);
+
+  // Birth times can be as coarse as a timer tick, so add the generation where there is one.
+  long generation = 0;
+  if (!file_system_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
+  const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
+  id_ = {status.stx_ino, birth + generation, device};
+  if (!path_.starts_with('/') || !file_system_.attributes)
+    path_ = this->path();  // Marks beside it need its true folder.
+}
+
+void RealFile::expect_other_nodes() { other_nodes_write = true; }
+
+std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mode_t mode) {
+  // A client may still know the name of a file that another node has deleted. This call is one that it cannot answer
+  // by itself, and whose failure makes it look the name up again.
+  if (other_nodes_write) listxattr(path.c_str(), nullptr, 0);
+  Descriptor file = Descriptor::open(path, flags | O_NOCTTY | O_NONBLOCK, mode);
+  if (!file) throw Error::system("cannot open", path);
+  return std::make_unique<RealFile>(std::move(file), path);
+}
+
+std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path) {
+  return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY);
+}
+
+std::unique_ptr<RealFile> RealFile::duplicate() const {
+  std::unique_ptr<RealFile> copy(new RealFile);
+  copy->file_ = file_.duplicate();
+  if (!copy->file_) throw Error::system("cannot open", path_);
+  std::tie(copy->path_, copy->id_, copy->file_system_) = std::tie(path_, id_, file_system_);
+  return copy;
+}
+
+std::string RealFile::path() const {
+  std::array<char, PATH_MAX> text;
+  const ssize_t size = readlink(file_.link().c_str(), text.data(), text.size());
+  const std::string_view name(text.data(), std::max<ssize_t>(size, 0));
+  return name.empty() || name.ends_with(" (deleted)") ? path_ : std::string(name);
+}
+
+RealFile::Status RealFile::status() const {
+  // A FUSE client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
+  if (other_nodes_write && file_system_.fuse && writable()) std::ignore = fchown(file_.get(), -1, -1);
+  struct statx status{};
+  if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) !=
+      0) {
+    if (errno == ESTALE || errno == ENOENT) return {.deleted = true};  // By another node.
+    throw Error::system("cannot examine", path());
+  }
+  return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_blksize, status.stx_nlink == 0};
+}
+
+bool RealFile::writable() const { return (fcntl(file_.get(), F_GETFL) & O_ACCMODE) != O_RDONLY; }
+
+void RealFile::share_access(const RealFile& other) {
+  if (dup3(other.file_.get(), file_.get(), O_CLOEXEC) < 0) throw Error::system("cannot open", path());
+}
+
+void RealFile::make_writable() {
+  if (writable()) return;
+  Descriptor file = Descriptor::open(file_.link(), O_WRONLY);
+  if (!file) throw Error::system("cannot write", path());
+  share_access(RealFile(std::move(file), path_));
+}
+
+uint64_t RealFile::read(FileOffset offset, std::byte* target, uint64_t size) const {
+  uint64_t done = 0;
+  while (done < size) {
+    const ssize_t got = TEMP_FAILURE_RETRY(pread(file_.get(), target + done, size - done, offset + done));
+    if (got < 0) throw Error::system("cannot read", path());
+    if (got == 0) break;
+    done += got;
+  }
+  return done;
+}
+
+void RealFile::write(FileOffset offset, std::span<iovec> parts) {
+  while (!parts.empty()) {
+    const int count = static_cast<int>(std::min<size_t>(parts.size(), IOV_MAX));
+    const ssize_t written = TEMP_FAILURE_RETRY(pwritev(file_.get(), parts.data(), count, offset));
+    if (written <= 0) throw Error::system("cannot write", path(), written == 0 ? EIO : errno);
+    offset += written;
+    size_t rest = written;
+    for (; !parts.empty() && rest >= parts[0].iov_len; parts = parts.subspan(1)) rest -= parts[0].iov_len;
+    if (rest != 0) parts[0] = {static_cast<char*>(parts[0].iov_base) + rest, parts[0].iov_len - rest};
+  }
+}
+
+void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
+  iovec part{const_cast<std::byte*>(data), size};
+  write(offset, {&part, 1});
+}
+
+void RealFile::expect(const Extent& extent) {
+  // One allocation is cheaper than a delayed one for each page. If it fails, the write says why.
+  if (file_system_.extent_based && extent.size() >= 256 * kKiB)
+    fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
+}
+
+void RealFile::truncate(FileOffset size) {
+  if (TEMP_FAILURE_RETRY(ftruncate(file_.get(), size)) != 0) throw Error::system("cannot resize", path());
+}
+
+bool RealFile::allocate(const Extent& extent) {
+  if (TEMP_FAILURE_RETRY(fallocate(file_.get(), 0, extent.first, extent.size())) == 0) return true;
+  if (errno == EOPNOTSUPP) return false;
+  throw Error::system("cannot allocate space for", path());
+}
+
+void RealFile::flush() {
+  if (!file_system_.close_to_open) return;
+  Descriptor copy = file_.duplicate();
+  if (!copy || (close(copy.release()) != 0 && errno != EINTR)) throw Error::system("cannot write", path());
+}
+
+void RealFile::sync() {
+  if (TEMP_FAILURE_RETRY(fsync(file_.get())) != 0) throw Error::system("cannot sync", path());
+}
+
+// The listing does not renew the size of a file that this node once wrote. A direct read does, unless the client takes
+// the file to be empty. So does a sync, which may be slow. The `chown` of `status` would move an input file's ctime.
+void RealFile::renew_attributes() const {
+  constexpr size_t kBlock = 4 * kKiB;
+  alignas(kBlock) std::array<std::byte, kBlock> block;
+  const Descriptor direct = Descriptor::open(file_.link(), O_RDONLY | O_DIRECT);
+  if (!direct || pread(direct.get(), block.data(), block.size(), 0) <= 0) fdatasync(file_.get());
+}
+
+void RealFile::revalidate() const {
+  if (!file_system_.close_to_open) return;
+  if (file_system_.fuse) {
+    // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
+    const std::filesystem::path name = path();
+    const uint64_t expiry = nanoseconds() + kClientCacheLife;
+    std::error_code unreadable;
+    std::filesystem::directory_iterator item(name.parent_path(), unreadable);
+    while (item != end(item) && item->path() != name && nanoseconds() < expiry) item.increment(unreadable);
+    if (!writable()) renew_attributes();
+  }
+  status();
+  posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+}  // namespace pmembb

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "logstore/file/file_system.hpp"
+#include "logstore/log/file_id.hpp"
+#include "logstore/pool/extent.hpp"
+
+namespace pmembb {
+
+// The file that the program named. Thread-safe. Short transfers and interruptions are retried; other failures throw.
+// The virtual functions are the seam for simulated failures.
+class RealFile {
+ public:
+  struct Status {
+    uint64_t size;
+    uint64_t modified;
+    uint64_t block_size;
+    bool deleted;
+  };
+
+  RealFile(Descriptor file, std::string path);
+  virtual ~RealFile() = default;
+
+  // From now on, spends round trips on getting past what this node has cached of names and sizes.
+  static void expect_other_nodes();
+
+  static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0);
+  // For writing if that is allowed, else for reading.
+  static std::unique_ptr<RealFile> open_to_drain(const std::string& path);
+
+  std::unique_ptr<RealFile> duplicate() const;
+
+  const FileId& id() const { return id_; }
+  const Descriptor& descriptor() const { return file_; }
+  // Whether its file system is known to have extended attributes for users.
+  bool keeps_attributes() const { return file_system_.attributes; }
+  // Its absolute name now, or the last one that it had.
+  std::string path() const;
+  // As the file system's servers see it.
+  Status status() const;
+
+  // Makes this object write through the descriptor of `other`, which is open for writing on the same file.
+  void share_access(const RealFile& other);
+  bool writable() const;
+  // The same, through a new descriptor, if this one is only for reading.
+  void make_writable();
+
+  // Returns less than `size` only at the end of the file.
+  uint64_t read(FileOffset offset, std::byte* target, uint64_t size) const;
+  // Consumes `parts`.
+  virtual void write(FileOffset offset, std::span<iovec> parts);
+  void write(FileOffset offset, const std::byte* data, uint64_t size);
+  // Tells the file system that all of `extent` is about to be written.
+  void expect(const Extent& extent);
+
+  void truncate(FileOffset size);
+  // Allocates `extent`, lengthening the file if need be, without touching any byte. False if the file system cannot.
+  bool allocate(const Extent& extent);
+
+  // Puts this node's writes where other nodes find them.
+  void flush();
+  virtual void sync();
+  // Forgets what this node has cached, where the file system does not do so by itself.
+  void revalidate() const;
+
+ private:
+  RealFile() = default;
+  void renew_attributes() const;
+
+  Descriptor file_;
+  std::string path_;
+  FileId id_;
+  FileSystem file_system_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,299 @@
+#include "logstore/index/file_index.hpp"
+
+#include <set>
+#include <utility>
+
+namespace pmembb {
+
+using Change = LogSnapshot::Change;
+
+bool FileIndex::set_holders(std::span<const Holder> holders) {
+  std::set<Holder> before;
+  for (const LogSnapshot& snapshot : snapshots_) before.insert(snapshot.holder());
+  const auto is_old = [&](const Holder& holder) { return before.contains(holder); };
+  const bool only_added = std::cmp_equal(std::ranges::count_if(holders, is_old), snapshots_.size());
+  if (only_added && holders.size() == snapshots_.size()) return false;
+  if (!only_added) {
+    snapshots_.clear();
+    before.clear();
+    clear();
+  }
+  for (const Holder& holder : holders) {
+    if (!is_old(holder) && holder.slot < holder.geometry(pool_).file_count) snapshots_.emplace_back(pool_, holder);
+  }
+  return true;
+}
+
+bool FileIndex::set_scope(const Extent& scope) {
+  if (std::exchange(scope_, scope) == scope || !partial_) return false;
+  for (LogSnapshot& snapshot : snapshots_) snapshot.rescope();
+  return stale_ = true;
+}
+
+void FileIndex::load_scope() {
+  if (!confined_ && !fits(scope_, 4 * budget_)) confined_ = partial_ = true;
+}
+
+Extent FileIndex::window_around(const Extent& wanted) {
+  uint64_t total = 0;
+  uint64_t count = 0;
+  double spans = 0;
+  for (const LogSnapshot& snapshot : snapshots_) {
+    total += snapshot.table_size();
+    for (const auto& [index, entry] : snapshot.items()) {
+      if (!SegmentState{entry.state}.sealed() || !scope_.meets({entry.first, entry.end})) continue;
+      ++count;
+      spans += static_cast<double>((Extent{entry.first, entry.end} & Extent{}).size());
+    }
+  }
+  // A quarter of the budget if segments are spread evenly, and less once they have proved not to be.
+  if (count > budget_) widest_window_ = scope_.size() / (2 * count / budget_);
+  const uint64_t share = std::min(bounds_.size() / (4 * total / budget_ + 1), widest_window_);
+  // Nothing is saved by a window that is narrower than the segments in it.
+  const uint64_t size = std::max({share, count == 0 ? 0 : static_cast<uint64_t>(spans / count), kPage});
+  return {round_down(wanted.first, size), round_up(wanted.end, size)};
+}
+
+void FileIndex::clear() {
+  segments_.clear();
+  segment_numbers_.clear();
+  open_segments_.clear();
+  dependencies_.clear();
+  runs_.clear();
+  unread_records_ = 0;
+  lane_ = {};
+  bounds_ = kNowhere;
+  stale_ = false;
+  ++edition_;
+}
+
+bool FileIndex::update(Poll which) {
+  bool retired_remotely = false;
+  Change change = poll(stale_ ? Poll::kAll : which, retired_remotely);
+  if (change == Change::kRecordsRetired || stale_) {
+    // Nodes that drain together retire one after the other. An older record seen on one of them must not outlive
+    // the newer one that hid it, so look at all of them again until none is in motion.
+    while (snapshots_.size() > 1 && poll(Poll::kAll, retired_remotely) == Change::kRecordsRetired) {
+    }
+    clear();
+    change = Change::kRecordsRetired;
+  }
+  if (change != Change::kNone) lane_ = {};
+  partial_ = confined_ || std::ranges::any_of(snapshots_, &LogSnapshot::partial);
+  for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
+    const LogSnapshot& snapshot = snapshots_[number];
+    if (snapshot.partial()) bounds_ |= snapshot.bounds();
+    if (change == Change::kRecordsAdded) {
+      for (const uint32_t item : snapshot.open_items()) absorb(number, snapshot.items()[item]);
+    } else {
+      for (const auto& item : snapshot.items()) absorb(number, item);
+    }
+  }
+  return retired_remotely;
+}
+
+Change FileIndex::poll(Poll which, bool& retired_remotely) {
+  const auto wanted = [&](const LogSnapshot& snapshot) {
+    return which == Poll::kAll || snapshot.holder().remote == nullptr ||
+           (which == Poll::kWriters && snapshot.has_writers());
+  };
+  Change worst = Change::kNone;
+  for (LogSnapshot& snapshot : snapshots_) {
+    if (wanted(snapshot)) snapshot.start_poll();
+  }
+  for (LogSnapshot& snapshot : snapshots_) {
+    if (!wanted(snapshot)) continue;
+    const Change change = snapshot.finish_poll({scope_, budget_ / snapshots_.size()});
+    worst = std::max(worst, change);
+    retired_remotely = retired_remotely || (change == Change::kRecordsRetired && snapshot.holder().remote != nullptr);
+  }
+  // A holder that is read for the first time may have been read before a joint drain, and the next one after it.
+  if (worst == Change::kSegmentsChanged && snapshots_.size() > 1 && which == Poll::kAll) {
+    for (LogSnapshot& snapshot : snapshots_) snapshot.start_check();
+    for (LogSnapshot& snapshot : snapshots_) {
+      if (!snapshot.finish_check()) worst = Change::kRecordsRetired;
+    }
+  }
+  return worst;
+}
+
+void FileIndex::depend_on(uint32_t segment) {
+  const uint32_t snapshot = segments_[segment].snapshot;
+  if (std::ranges::find(dependencies_, snapshot) == dependencies_.end()) dependencies_.push_back(snapshot);
+}
+
+bool FileIndex::validate() {
+  for (const uint32_t snapshot : dependencies_) snapshots_[snapshot].start_check();
+  for (const uint32_t snapshot : dependencies_) stale_ = !snapshots_[snapshot].finish_check() || stale_;
+  dependencies_.clear();
+  return !stale_;
+}
+
+void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
+  const SegmentEntry& entry = item.entry;
+  if (entry.generation > cut_ || !entry.intact()) return;
+  const Holder& holder = snapshots_[snapshot].holder();
+  const Geometry& geometry = holder.geometry(pool_);
+  const auto [place, added] = segment_numbers_.try_emplace(uint64_t{snapshot} << 32 | item.index, segments_.size());
+  const uint32_t number = place->second;
+  if (added) {
+    segments_.push_back({.snapshot = snapshot,
+                         .index = item.index,
+                         .generation = entry.generation,
+                         .payload = holder.remote == nullptr ? pool_.address(geometry.payload(item.index)) : nullptr,
+                         .clip = entry.clip,
+                         .written = entry.written,
+                         .settled = entry.settled != 0,
+                         .damaged = entry.verdict == static_cast<uint64_t>(Verdict::kDamaged)});
+  }
+  IndexedSegment& segment = segments_[number];
+  if (segment.sealed) return;
+  const SegmentState state{entry.state};
+  segment.sealed = state.sealed();
+  segment.records = std::min(state.records(), geometry.most_records());
+
+  if (!added || !segment.sealed) {
+    if (added) open_segments_.push_back(number);
+    if (segment.sealed) std::erase(open_segments_, number);
+    index_records(number);
+    return;
+  }
+  if (segment.records == 0) return;
+  const auto per_record = static_cast<uint32_t>(entry.shape >> 32);
+  const Run run{.start = entry.first,
+                .stride = entry.stride,
+                .length = static_cast<uint32_t>(entry.shape),
+                .count = per_record * segment.records,
+                .per_record = per_record,
+                .segment = number};
+  if (entry.shape == 0 || segment.damaged) {
+    unread_records_ += segment.records;
+    insert(Run::placeholder({entry.first, entry.end}, number));
+  } else {
+    segment.records_indexed = segment.records;
+    segment.payload_end = run.position_of(run.count - 1) + run.length;
+    insert(run);
+  }
+}
+
+void FileIndex::insert(const Run& run) {
+  const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].clip};
+  bounds_ |= live;
+  if (live.meets(known())) runs_.insert(run);
+}
+
+// Any two records in rising order make a run. Random writes would leave runs with wide bounds, which every search
+// meets.
+void FileIndex::insert_grown(const Run& run) {
+  constexpr uint32_t kFewestRecords = 4;
+  if (run.count == 0 || run.records() >= kFewestRecords || run.stride == run.length) return insert(run);
+  for (uint32_t index = 0; index < run.records(); ++index) insert(run.record_alone(index));
+}
+
+// Last first, as they lie in the segment.
+std::span<const Record> FileIndex::read_records(uint32_t number, uint32_t first, uint32_t end) {
+  if (first >= end) return {};
+  const Holder& holder = holder_of(number);
+  const LogOffset start = holder.geometry(pool_).record(segments_[number].index, end - 1);
+  depend_on(number);
+  if (holder.remote == nullptr) return {&pool_.at<Record>(start), end - first};
+  records_.resize(end - first);
+  holder.get(pool_, start, records_.data(), records_.size());
+  holder.wait();
+  return records_;
+}
+
+bool FileIndex::payload_valid(uint32_t number, const Record& record) {
+  const Holder& holder = holder_of(number);
+  std::vector<std::byte> payload(record.bytes());
+  holder.get(pool_, holder.geometry(pool_).payload(segments_[number].index) + record.position, payload.data(),
+             payload.size());
+  holder.wait();
+  return crc32c(payload.data(), payload.size()) == record.payload_checksum;
+}
+
+void FileIndex::index_records(uint32_t number) {
+  IndexedSegment& segment = segments_[number];
+  const uint64_t segment_size = holder_of(number).geometry(pool_).segment_size;
+  const auto records = read_records(number, segment.records_indexed, segment.records);
+  for (auto next = records.rbegin(); next != records.rend(); ++next) {
+    const Record record = *next;
+    const uint32_t index = segment.records_indexed++;
+    if (confined_ && !scope_.meets(record.pattern().bounds())) continue;
+    // A bad record is damage, which verification reports, or reused space, which validation notices.
+    if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record)))
+      continue;
+    segment.payload_end = std::max<uint32_t>(segment.payload_end, record.position + record.bytes());
+    if (segment.growing.extend(record, index)) continue;
+    insert_grown(segment.growing);
+    segment.growing = Run::of(record, index, number);
+  }
+  if (segment.sealed) {
+    insert_grown(std::exchange(segment.growing, {}));
+  } else {
+    bounds_ |= {segment.growing.start, segment.growing.end()};
+  }
+}
+
+// What it has found is incomplete if the index then has more than `most_runs`.
+void FileIndex::find(const Extent& extent, uint64_t most_runs) {
+  for (bool loaded = true; loaded;) {
+    found_.clear();
+    runs_.find(extent, found_);
+    loaded = false;
+    for (Run* run : found_) {
+      if (!run->is_placeholder()) continue;
+      if (runs_.size() > most_runs) return;
+      run->count = 0;
+      unread_records_ -= segments_[run->segment].records;
+      index_records(run->segment);
+      loaded = true;
+    }
+  }
+  for (const uint32_t number : open_segments_) {
+    Run& run = segments_[number].growing;
+    if (run.start < extent.end && run.end() > extent.first) found_.push_back(&run);
+  }
+}
+
+FileOffset FileIndex::next_logged(FileOffset offset) {
+  // Doubling finds the next run in few steps, and reads the records of few segments beyond it.
+  for (uint64_t reach = kMiB; offset < (bounds_ & known()).end; offset += reach, reach *= 2) {
+    find({offset, offset + reach});
+    FileOffset next = kEndOfLog;
+    for (const Run* run : found_) {
+      const Extent rest = visible(*run) & Extent{offset};
+      const uint64_t piece = run->pattern().first_ending_after(rest.first);
+      const Extent first = run->pattern().piece(piece) & rest;
+      if (piece < run->count && !first.empty()) next = std::min(next, first.first);
+    }
+    if (next < offset + reach) return next;
+  }
+  return kEndOfLog;
+}
+
+bool FileIndex::overlaps_others(const Holder& holder) {
+  const auto own = std::ranges::find(snapshots_, holder, &LogSnapshot::holder);
+  if (own == snapshots_.end()) return false;
+  for (Extent rest = own->open_items().empty() ? own->bounds() : bounds_; !rest.empty(); rest.first = known().end) {
+    while (focus({rest.first, rest.first + 1})) refresh(Poll::kAll);
+    if (!fits(rest & known()) || overlaps_others_within(holder, rest & known())) return true;
+  }
+  return false;
+}
+
+bool FileIndex::overlaps_others_within(const Holder& holder, const Extent& extent) {
+  find(extent);
+  // Every run that matters is loaded now, so the pointers stay good.
+  std::vector<Run*> runs = found_;
+  std::erase_if(runs, [&](const Run* run) { return holder_of(run->segment) != holder; });
+  return std::ranges::any_of(runs, [&](const Run* run) {
+    find(visible(*run) & extent);
+    return std::ranges::any_of(found_, [&](const Run* other) {
+      return holder_of(other->segment) != holder && visible(*run).meets(visible(*other)) &&
+             run->pattern().touches(other->pattern());
+    });
+  });
+}
+
+}  // namespace pmembb

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <vector>
+
+#include "logstore/pool/zones.hpp"
+
+namespace pmembb {
+
+// A copy of the table entries of one holder's segments, with every write that had returned when it was begun. It is
+// taken with reads alone: the holder takes no part, and need not stop writing. Polling is split in steps, so that the
+// round trips to several holders overlap. Not thread-safe.
+class LogSnapshot {
+ public:
+  struct Item {
+    uint32_t index;
+    SegmentEntry entry;
+  };
+
+  // In rising order of the work that they cause.
+  enum class Change { kNone, kRecordsAdded, kSegmentsChanged, kRecordsRetired };
+
+  LogSnapshot(Pool& pool, const Holder& holder) : pool_(&pool), holder_(holder) {}
+
+  const Holder& holder() const { return holder_; }
+  const std::vector<Item>& items() const { return items_; }
+  const std::vector<uint32_t>& open_items() const { return open_; }
+  // Without writers a log changes only together with news, so there is no need to poll it.
+  bool has_writers() const { return seen_.writers != 0; }
+
+  // Of all the sealed segments, copied or not.
+  Extent bounds() const { return seen_.bounds.extent(); }
+  // The same without a snapshot, for a log that is frozen.
+  static Extent bounds_of(Pool& pool, const Holder& holder);
+  bool empty() const { return items_.empty() && bounds().empty(); }
+
+  // A table of more than `most` entries is copied in part: the open segments, and the sealed ones that meet `extent`.
+  struct Scope {
+    Extent extent;
+    uint64_t most = 0;
+  };
+  bool partial() const { return partial_; }
+  uint32_t table_size() const { return table_size_; }
+  // The next poll has another scope.
+  void rescope() { outdated_ = outdated_ || partial_; }
+
+  void start_poll();
+  Change finish_poll(const Scope& scope);
+
+  // Whether any record has been retired since the last poll.
+  void start_check();
+  bool finish_check();
+
+  // The same check in one step, for a holder on this node.
+  bool nothing_retired() const {
+    std::atomic_thread_fence(std::memory_order_acquire);
+    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
+    return pulse.token == seen_.token && pulse.epoch == seen_.epoch;
+  }
+
+  // For a holder on this node: whether a poll would find nothing.
+  bool unchanged() const {
+    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
+    if (pulse.version != seen_.version || pulse.token != seen_.token || pulse.epoch != seen_.epoch) return false;
+    return std::ranges::all_of(
+        open_, [&](uint32_t item) { return pool_->segment(items_[item].index).state == items_[item].entry.state; });
+  }
+
+ private:
+  void get_pulse();
+  void read_table(const Scope& scope);
+  void read_items(const Scope& scope, bool growing);
+  std::vector<SegmentEntry> read_entries(const Span& span);
+  std::vector<SegmentEntry> read_growing_entries(const Span& span);
+  // Reads the pulse again.
+  bool same_epoch();
+
+  Pool* pool_;
+  Holder holder_;
+  bool loaded_ = false;
+  uint32_t table_size_ = 0;
+  bool partial_ = false;
+  bool outdated_ = false;
+  FileEntry::Pulse seen_;
+  FileEntry::Pulse latest_;
+  std::vector<Item> items_;
+  std::vector<uint32_t> open_;  // Indexes into `items_`.
+  std::vector<SegmentEntry> table_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "logstore/log/file_log.hpp"
+
+namespace pmembb {
+
+// Appends one writer's records to a file's log. Not thread-safe. A record survives the death of the process once
+// `append` has returned, and power loss once `FileLog::persist` has.
+class Appender {
+ public:
+  explicit Appender(const FileLog& log);
+
+  FileLog& log() { return log_; }
+
+  // Appends one record with as much of the front of `pattern` as suits it, and returns the number of bytes: a whole
+  // number of pieces, or part of the first. It makes no system call. 0 means that `grow` must be called.
+  uint64_t append(const Pattern& pattern, const std::byte* data);
+
+  // Gets room for the front of `pattern`. False if the pool is full, or if the log is frozen or has gone.
+  bool grow(const Pattern& pattern);
+
+  // Ends the open segment, which spares whoever drains it a pass over its records.
+  void seal();
+
+ private:
+  bool extend(uint64_t bytes);
+  uint64_t whole_record(const Pattern& pattern) const;
+  // Copies past the cache, and returns the checksum.
+  uint32_t stream(std::byte* target, const std::byte* source, uint64_t size);
+
+  FileLog log_;
+  Pool& pool_;
+  const uint64_t segment_size_;
+  std::optional<Segment> segment_;
+  Word* state_word_ = nullptr;
+  SegmentState state_{};
+  Summary summary_;
+  uint64_t generation_ = 0;
+  std::byte* payload_ = nullptr;
+  // Positions in the segment. Payloads end at `head_` and records begin at `tail_`. Storing is safe below `head_limit_`
+  // and from `tail_limit_` on.
+  uint64_t head_ = 0, head_limit_ = 0, tail_limit_ = 0, tail_ = 0;
+};
+
+}  // namespace pmembb

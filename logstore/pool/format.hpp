@@ -1,0 +1,251 @@
+#pragma once
+
+#include <array>
+#include <climits>
+
+#include "base/units.hpp"
+#include "logstore/pool/extent.hpp"
+#include "logstore/pool/word.hpp"
+
+// The pool as it lies on the medium. docs/format.md is the specification; a change here needs a new version there.
+// Fields that must change together share a cache line, whose stores reach the medium in program order.
+namespace pmembb {
+
+// A position in a pool.
+enum class LogOffset : uint64_t {};
+constexpr LogOffset operator+(LogOffset offset, uint64_t bytes) {
+  return LogOffset{static_cast<uint64_t>(offset) + bytes};
+}
+
+// Orders writes: nanoseconds of a hybrid logical clock.
+using Stamp = uint64_t;
+
+inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint64_t kCacheLine = 64;
+inline constexpr uint64_t kPage = 4 * kKiB;
+inline constexpr uint64_t kHugePage = 2 * kMiB;
+
+using Magic = std::array<char, 8>;
+inline constexpr Magic kPoolMagic{'P', 'M', 'E', 'M', 'B', 'B', '\r', '\n'};
+inline constexpr Magic kUnfinishedMagic{'P', 'M', 'E', 'M', 'B', 'B', '.', '.'};
+
+// Written once, by formatting.
+struct PoolHeader {
+  Magic magic;
+  uint32_t version;
+  uint32_t checksum;  // Of the fields below.
+  uint64_t id;
+  uint64_t size;
+  uint64_t owner;
+
+  uint32_t expected_checksum() const { return crc32c(&id, 3 * sizeof(uint64_t)); }
+};
+
+// What the pool's users share. Only `ready` and `boot` mean anything once they have all gone.
+struct PoolState {
+  alignas(kCacheLine) Word ready;  // Nonzero: the pool stays when a job ends.
+  Word boot;
+  Word last_generation;
+  Word lowest_free;  // No segment before this one is free.
+  Word drain_clock;  // When the background drain may write next, under a rate cap.
+
+  alignas(kCacheLine) Word clock_offset;
+  Word segments_in_use;  // No entry at or past these indexes is taken.
+  Word files_in_use;
+  Word files_version;  // Changes when a file entry comes or goes.
+  Word news_told;      // Counts this node's changes that other nodes' readers cannot find by polling.
+  Word news_heard;     // Counts such changes that have been heard of from other nodes.
+
+  alignas(kCacheLine) Word horizon;  // No write that this node knows of has a later stamp.
+};
+
+// The shared file pointer and the atomic-mode lock of one collective open.
+struct alignas(kCacheLine) Cell {
+  Word job;
+  Word pointer;
+  Word next_ticket;
+  Word serving;
+  Word stamp;
+};
+
+// Bounds on file offsets that processes share. Readers may see each word change by itself.
+struct Zone {
+  // The shape of the tree in zones.hpp.
+  static constexpr uint32_t kFanOut = 32;
+  static constexpr int kLevels = 3;
+
+  Word first;
+  Word end;
+
+  Extent extent() const { return {first, end}; }
+  Zone& operator=(const Extent& extent) {
+    first = extent.first;
+    end = extent.end;
+    return *this;
+  }
+};
+
+// Steps of retiring records, which must take effect for all of a file's segments or for none.
+enum class Phase : uint64_t {
+  kIdle = 0,
+  kPrepared = 1,    // All records are safe in the real file, and go once every node has got this far.
+  kCommitting = 2,  // Each segment's `staged` is its `clip`.
+};
+
+enum class Standing : uint64_t {
+  kLive = 0,
+  kLeaving = 1,  // Empty or discarded, and about to be freed.
+  kAside = 2,    // Someone else has changed the file. The records are kept, but never replayed.
+};
+
+// One file's log on this node.
+struct FileEntry {
+  alignas(kCacheLine) CheckedWord token;  // Random; 0 in a free entry.
+  Word inode;
+  Word birth;
+  Word device;
+  CheckedWord phase;
+  CheckedWord standing;
+  Word mode;  // The DrainMode of the last writer.
+  Word job;   // The job that last vouched for the log.
+
+  alignas(kCacheLine) Word modified;  // The real file's modification time after our last change to it.
+  Word touching;                      // Changes to it that are under way,
+  Word touched_at;                    // and the time of day when the last one began.
+  Word rebooted;                      // The node has rebooted since, which may have undone unsynced changes.
+  Word independent;                   // The job ended cleanly, and no other node's log overlaps this one.
+  Word marked;
+  Word real_file_unsynced;  // It holds changes of ours that a power loss would undo.
+  Word has_durable_records;
+
+  // What readers poll.
+  struct alignas(kCacheLine) Pulse {
+    Word token;
+    Word version;  // Odd while the file's set of segments is changing.
+    Word epoch;    // Changes before records go. Odd while they are going on several nodes.
+    Word writers;  // Handles that have written since their last sync.
+    Zone bounds;   // Of what the sealed segments hold.
+  } pulse;
+
+  alignas(kCacheLine) Word frozen;  // The job whose drain forbids new segments.
+  Word drain_wanted;                // Asks a background drain to give way.
+  Word intake;                      // Bytes of log space handed to writers, ever.
+  Word next_write_behind;           // The intake at which write-behind is next worth trying.
+  Word closed_at;                   // On the monotonic clock: when a close last left data in the log.
+  Word recovered_by;                // The job that last ran recovery on it.
+};
+
+using PathEntry = std::array<char, PATH_MAX>;
+
+// The word through which a segment's one writer publishes records.
+struct SegmentState {
+  static constexpr uint64_t kSealed = 1;  // No record will be added.
+  static constexpr uint64_t kBusy = 2;    // A record is being added.
+  static constexpr uint64_t kOneRecord = 4;
+  static constexpr int kGenerationShift = 24;
+
+  uint64_t bits;
+
+  static SegmentState of(uint64_t generation, uint64_t records) {
+    return {generation << kGenerationShift | records * kOneRecord};
+  }
+  bool sealed() const { return (bits & kSealed) != 0; }
+  bool busy() const { return (bits & kBusy) != 0; }
+  uint32_t records() const { return (bits & ((uint64_t{1} << kGenerationShift) - 1)) / kOneRecord; }
+};
+
+enum class Verdict : uint64_t { kUnchecked = 0, kClaimed = 1, kSound = 2, kDamaged = 3 };
+
+struct SegmentEntry {
+  alignas(kCacheLine) Word state;
+  Word generation;      // Unique to this use of the segment, and greater than those of earlier uses of any.
+  CheckedWord durable;  // This many records are persistent.
+  CheckedWord clip;     // The records' bytes below this file offset are retired.
+  CheckedWord staged;
+  CheckedWord settled;  // A close made the real file long enough: if it is shorter now, someone truncated it.
+  Word job;
+  CheckedWord token;  // The file's; 0 in a free segment. Stored last.
+
+  // A summary of a sealed segment, rebuilt by recovery.
+  alignas(kCacheLine) Word first;
+  Word end;
+  Word bytes;
+  Word stride;
+  Word shape;    // If the records form one run: pieces per record << 32 | piece length. Otherwise 0.
+  Word written;  // The bytes below this file offset have been written to the real file, provisionally.
+  Word verdict;
+  Word writer;  // The rank in `job`.
+
+  bool intact() const { return token.valid() && durable.valid() && clip.valid() && staged.valid() && settled.valid(); }
+};
+
+// Describes one write, or part of one. Payloads grow up from a segment's start, and these grow down from its end.
+struct Record {
+  static constexpr uint64_t kLargestPayload = kMiB;
+  // Payloads of this size and more are streamed past the cache, so they take whole cache lines.
+  static constexpr uint64_t kStreamedPayload = kKiB;
+
+  FileOffset start;
+  Stamp stamp;
+  uint32_t stride;
+  uint32_t length;
+  uint32_t count;
+  uint32_t position;  // Of the payload, in the segment.
+  uint32_t payload_checksum;
+  uint32_t checksum;  // Of the fields above, seeded so that a record left by an earlier use of the segment fails.
+
+  Pattern pattern() const { return {start, length, stride, count}; }
+  uint64_t bytes() const { return uint64_t{length} * count; }
+  uint32_t expected_checksum(uint64_t generation) const {
+    const auto seed = static_cast<uint32_t>(generation ^ generation >> 32);
+    return crc32c(this, offsetof(Record, payload_checksum), seed) ^ payload_checksum;  // The two sums run side by side.
+  }
+  bool valid(uint64_t generation, uint64_t segment_size) const {
+    return checksum == expected_checksum(generation) && bytes() != 0 && bytes() <= kLargestPayload &&
+           (count == 1 || stride >= length) && position + bytes() <= segment_size && start < kEndOfLog &&
+           pattern().bounds().end <= kEndOfLog;
+  }
+
+  // The distance between consecutive payloads of this size.
+  static constexpr uint64_t pitch(uint64_t bytes) {
+    return bytes < kStreamedPayload ? bytes : round_up(bytes, kCacheLine);
+  }
+};
+
+static_assert(sizeof(PoolHeader) == 40 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
+static_assert(sizeof(FileEntry) == 256 && sizeof(SegmentEntry) == 128 && sizeof(Record) == 40);
+
+// Where everything is, which follows from the pool's size alone.
+struct Geometry {
+  static constexpr LogOffset kState{kCacheLine};
+  static constexpr LogOffset kCells{kPage};
+  static constexpr uint32_t kCellCount = 512;
+
+  explicit Geometry(uint64_t pool_size);
+
+  LogOffset cell(uint32_t index) const { return kCells + index * sizeof(Cell); }
+  LogOffset file(uint32_t slot) const { return files + slot * sizeof(FileEntry); }
+  LogOffset path(uint32_t slot) const { return paths + slot * sizeof(PathEntry); }
+  LogOffset entry(uint32_t segment) const { return entries + segment * sizeof(SegmentEntry); }
+  LogOffset payload(uint32_t segment) const { return segments + segment * segment_size; }
+  LogOffset record(uint32_t segment, uint64_t index) const {
+    return payload(segment) + (segment_size - (index + 1) * sizeof(Record));
+  }
+  uint32_t zone_count(int level) const {
+    return divide_up(level == 0 ? segment_count : zone_count(level - 1), Zone::kFanOut);
+  }
+  LogOffset zone(int level, uint32_t index) const {
+    return (level == 0 ? zones : zone(level - 1, zone_count(level - 1))) + index * sizeof(Zone);
+  }
+  uint32_t most_records() const { return segment_size / (sizeof(Record) + 1); }
+
+  uint64_t size;
+  uint64_t segment_size;
+  uint32_t segment_count;
+  uint32_t file_count;
+  LogOffset files, entries, zones;
+  LogOffset backing;  // A byte for each huge page of the pool: nonzero once the medium has space behind it.
+  LogOffset paths, segments;
+};
+
+}  // namespace pmembb

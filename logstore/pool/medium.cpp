@@ -1,0 +1,88 @@
+#include "logstore/pool/medium.hpp"
+
+#include <libpmem.h>
+#include <linux/magic.h>
+#include <linux/mman.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <array>
+
+#include "base/error.hpp"
+#include "logstore/pool/format.hpp"
+
+namespace pmembb {
+namespace {
+
+class MappedMedium : public Medium {
+ public:
+  MappedMedium(std::span<std::byte> bytes, MediumKind kind, int file, std::string path)
+      : Medium(bytes, kind), file_(file), path_(std::move(path)) {}
+  ~MappedMedium() override { pmem_unmap(bytes().data(), bytes().size()); }
+
+  void stream(std::byte* target, const std::byte* source, size_t size) override {
+    pmem_memcpy(target, source, size, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
+  }
+
+  void flush(const void* start, size_t size) override {
+    if (kind() == MediumKind::kDisk) {
+      if (pmem_msync(start, size) != 0) throw Error::system("cannot write back the pool", path_).worth_telling();
+    } else if (persistent()) {
+      pmem_flush(start, size);
+    }
+  }
+
+  void fence() override { pmem_drain(); }
+
+  bool reserve(std::span<std::byte> page) override {
+    if (kind() == MediumKind::kDevdax) return true;
+    const off_t offset = page.data() - bytes().data();
+    // A huge page is cheaper to get than 512 small ones, and every later job maps it for nothing. Collapsing works
+    // even where tmpfs is not mounted for huge pages, given one small page to start from. It is only advice.
+    if (kind() == MediumKind::kTmpfs && posix_fallocate(file_, offset, kPage) == 0) {
+      madvise(page.data(), page.size(), MADV_COLLAPSE);
+    }
+    int failure = EINTR;
+    while (failure == EINTR) failure = posix_fallocate(file_, offset, static_cast<off_t>(page.size()));
+    return failure == 0;
+  }
+
+  void fault_in(std::span<std::byte> range) override {
+    // On tmpfs a read fault maps pages writable too, and maps many at a time.
+    madvise(range.data(), range.size(), kind() == MediumKind::kTmpfs ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
+  }
+
+ private:
+  int file_;
+  std::string path_;
+};
+
+}  // namespace
+
+std::string_view name_of(MediumKind kind) {
+  return std::array{"tmpfs", "disk", "fsdax", "devdax"}.at(static_cast<size_t>(kind));
+}
+
+std::unique_ptr<Medium> Medium::map(const Descriptor& file, const std::string& path) {
+  struct stat status{};
+  struct statfs file_system{};
+  if (fstat(file.get(), &status) != 0 || fstatfs(file.get(), &file_system) != 0) {
+    throw Error::system("cannot examine", path);
+  }
+  size_t size = 0;
+  int is_pmem = 0;
+  auto* start = static_cast<std::byte*>(pmem_map_file(file.link().c_str(), 0, 0, 0, &size, &is_pmem));
+  if (start == nullptr) {
+    if (S_ISREG(status.st_mode)) throw Error::system("cannot map", path);
+    throw Error(Cause::kBadFile, "{} is not a directory or a devdax device", quote(path));
+  }
+  const MediumKind kind = S_ISCHR(status.st_mode)             ? MediumKind::kDevdax
+                          : is_pmem != 0                      ? MediumKind::kFsdax
+                          : file_system.f_type == TMPFS_MAGIC ? MediumKind::kTmpfs
+                                                              : MediumKind::kDisk;
+  madvise(start, size, MADV_DONTDUMP);  // A core dump would allocate and copy the whole pool.
+  return std::make_unique<MappedMedium>(std::span(start, size), kind, file.get(), path);
+}
+
+}  // namespace pmembb

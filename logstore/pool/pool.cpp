@@ -1,0 +1,186 @@
+#include "logstore/pool/pool.hpp"
+
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/host.hpp"
+#include "base/settings.hpp"
+#include "logstore/pool/pool_header.hpp"
+#include "logstore/pool/restart.hpp"
+
+namespace pmembb {
+
+Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank) {
+  for (bool attached = false; !attached;) {
+    file_ = std::make_unique<PoolFile>(options.path, options.create);
+    const std::lock_guard lock(*file_);
+    if (file_->removed()) continue;  // Its last user left between our open and our lock.
+    try {
+      attach(options);
+    } catch (const Error&) {
+      if (file_->in_directory() && (file_->empty() || is_unfinished(*file_))) unlink(file_->path().c_str());
+      throw;
+    }
+    attached = true;
+  }
+}
+
+void Pool::attach(const PoolOptions& options) {
+  const bool alone = !used_elsewhere();
+  if (options.wipe && !alone) throw Error(Cause::kFileInUse, "a running job uses {}", quote(file_->path()));
+  const uint64_t wanted = round_down(options.size, kPage);
+
+  std::optional<uint64_t> size;
+  if (!file_->empty() && !(file_->in_directory() && (options.wipe || is_unfinished(*file_)))) {
+    medium_ = options.map(file_->descriptor(), file_->path());
+    if (options.wipe) wipe(*medium_);
+    size = read_header(*medium_, file_->path());
+  }
+  if (size) {
+    adopt_geometry(*size);
+    // The owner of a file is checked when it is opened. A device has to remember its user, unless root has prepared it.
+    const uint64_t owner = at<PoolHeader>(LogOffset{0}).owner;
+    const bool foreign = medium_->kind() == MediumKind::kDevdax && owner != geteuid();
+    if (foreign && (owner != 0 || !alone || holds_files())) {
+      throw Error(Cause::kAccess, "the pool {} belongs to user {}; 'pmembb format --wipe' clears it",
+                  quote(file_->path()), owner);
+    }
+    if (alone) restart(*this, options.boot.value_or(boot_id()));
+    if (foreign || (wanted != 0 && wanted != *size && alone && !holds_files())) size.reset();
+  }
+  if (!size) {
+    if (!options.create) throw Error(Cause::kNoSuchFile, "{} holds no pool", quote(file_->path()));
+    if (file_->in_directory()) {
+      medium_.reset();
+      file_->reset(wanted != 0 ? wanted : file_->default_size());
+      medium_ = options.map(file_->descriptor(), file_->path());
+    }
+    const uint64_t capacity = round_down(medium_->bytes().size(), kPage);
+    if (std::max(wanted, kSmallestPool) > capacity) {
+      throw Error(Cause::kNoSpace, "{} holds only {}", quote(file_->path()), format_bytes(capacity));
+    }
+    adopt_geometry(wanted != 0 ? wanted : capacity);
+    format(*medium_, *geometry_, file_->path());
+    restart(*this, options.boot.value_or(boot_id()));
+  }
+  if (options.create && options.ready && !options.path.empty() && state().ready == 0) {
+    state().ready = 1;
+    medium_->persist(state().ready);
+  }
+  file_->share(kPresence);
+  file_->share(job_lock(job_));
+}
+
+void Pool::adopt_geometry(uint64_t size) {
+  geometry_.emplace(size);
+  clock_.emplace(state());
+  faulted_in_ = std::vector<std::atomic<bool>>(divide_up(size, kHugePage));
+  draining_ = std::vector<std::atomic<bool>>(geometry_->file_count);
+  pins_ = std::vector<std::atomic<uint64_t>>(geometry_->file_count);
+}
+
+Pool::~Pool() {
+  try {
+    const std::lock_guard lock(*file_);
+    file_->release(kPresence);
+    file_->release(job_lock(job_));
+    if (state().ready == 0 && file_->in_directory() && !used_elsewhere() && !holds_files() && !file_->removed()) {
+      unlink(file_->path().c_str());
+    }
+  } catch (const Error& error) {
+    warn(error.what());
+  }
+}
+
+bool Pool::holds_files() const {
+  for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
+    if (file_entry(slot).token != 0) return true;
+  }
+  return !damaged_segments().empty();
+}
+
+bool Pool::back(LogOffset start, uint64_t size) {
+  const auto first = static_cast<uint64_t>(start);
+  for (uint64_t page = first / kHugePage; page < divide_up(first + size, kHugePage); ++page) {
+    if (faulted_in_[page].load(std::memory_order_acquire)) continue;
+    const uint64_t offset = page * kHugePage;
+    const auto bytes = medium_->bytes().subspan(offset, std::min(kHugePage, geometry_->size - offset));
+    auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + page);
+    if (backed.load(std::memory_order_acquire) == 0) {
+      if (!medium_->reserve(bytes)) return false;
+      backed.store(1, std::memory_order_release);
+    }
+    medium_->fault_in(bytes);
+    faulted_in_[page].store(true, std::memory_order_release);
+  }
+  return true;
+}
+
+std::optional<uint32_t> Pool::free_segment() const {
+  // The lowest one, since it is the likeliest to have pages behind it and lines in the cache.
+  for (Word& index = state().lowest_free; index < geometry_->segment_count; index.add(1)) {
+    if (segment(index).token == 0 && segment(index).token.valid()) return index;
+  }
+  return std::nullopt;
+}
+
+std::vector<uint32_t> Pool::damaged_segments() const {
+  std::vector<uint64_t> tokens{0};
+  for (uint32_t slot = 0; slot < files_in_use(); ++slot) tokens.push_back(file_entry(slot).token);
+  std::ranges::sort(tokens);
+  std::vector<uint32_t> damaged;
+  for (uint32_t index = 0; index < segments_in_use(); ++index) {
+    const CheckedWord token = segment(index).token;
+    if (!token.valid() || !std::ranges::binary_search(tokens, static_cast<uint64_t>(token))) damaged.push_back(index);
+  }
+  return damaged;
+}
+
+void Pool::require_sound_tables() const {
+  const std::lock_guard lock(*file_);
+  if (const size_t count = damaged_segments().size(); count != 0) {
+    throw Error(Cause::kIo, "the tables of the pool {} are damaged: {} segments belong to no known file",
+                quote(file_->path()), count);
+  }
+}
+
+bool Pool::job_alive(uint64_t job) const { return job == job_ || file_->held_elsewhere(job_lock(job)); }
+
+void Pool::pin(uint32_t slot, uint64_t token) {
+  file_->share(pin_lock(token));
+  if (const uint64_t gone = pins_[slot].exchange(token); gone != 0 && gone != token) file_->release(pin_lock(gone));
+}
+
+bool Pool::pinned(uint32_t slot, uint64_t token) const {
+  return pins_[slot] == token || file_->held_elsewhere(pin_lock(token));
+}
+
+bool Pool::try_lock_drain(uint32_t slot) {
+  // The file lock excludes other processes, and the flag excludes this one's other threads.
+  if (draining_[slot].exchange(true)) return false;
+  if (file_->try_own(kDrainLocks + slot)) return true;
+  draining_[slot] = false;
+  return false;
+}
+
+void Pool::unlock_drain(uint32_t slot) {
+  file_->release(kDrainLocks + slot);
+  draining_[slot] = false;
+}
+
+void Pool::set_open(uint64_t inode, bool open) {
+  if (open) {
+    file_->share(inode_lock(inode));
+  } else {
+    file_->release(inode_lock(inode));
+  }
+}
+
+bool Pool::open_elsewhere(uint64_t inode) const { return file_->held_elsewhere(inode_lock(inode)); }
+
+void Pool::pause(bool quietly) const {
+  if (progress_ && !quietly) progress_();
+  std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
+}  // namespace pmembb

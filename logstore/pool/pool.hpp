@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "logstore/pool/clock.hpp"
+#include "logstore/pool/format.hpp"
+#include "logstore/pool/medium.hpp"
+#include "logstore/pool/pool_file.hpp"
+
+namespace pmembb {
+
+struct PoolOptions {
+  std::string path;
+  uint64_t size = 0;  // 0 for the default.
+  uint64_t job = 0;   // Random, and the same in all processes of a job.
+  uint32_t rank = 0;
+  bool create = true;
+  bool ready = true;  // Whether a pool that is created or opened under a named path is to outlive its users.
+  bool wipe = false;  // Formats anew, whatever the file or the device holds.
+
+  // The seam for simulated media and reboots.
+  std::function<std::unique_ptr<Medium>(const Descriptor&, const std::string&)> map = Medium::map;
+  std::optional<uint64_t> boot;
+};
+
+// One process's use of the node's pool. All processes of a user on a node share it, across jobs, and any of them may
+// read or drain what another wrote. Thread-safe. The last one to leave removes an empty pool that is not ready.
+class Pool {
+ public:
+  explicit Pool(const PoolOptions& options);
+  ~Pool();
+
+  uint64_t id() const { return at<PoolHeader>(LogOffset{0}).id; }
+  uint64_t job() const { return job_; }
+  uint32_t rank() const { return rank_; }
+  const Geometry& geometry() const { return *geometry_; }
+  Medium& medium() const { return *medium_; }
+  PoolFile& file() const { return *file_; }
+  Clock& clock() { return *clock_; }
+
+  template <typename T>
+  T& at(LogOffset offset) const {
+    return *reinterpret_cast<T*>(address(offset));
+  }
+  std::byte* address(LogOffset offset) const { return medium_->bytes().data() + static_cast<uint64_t>(offset); }
+  PoolState& state() const { return at<PoolState>(Geometry::kState); }
+  FileEntry& file_entry(uint32_t slot) const { return at<FileEntry>(geometry_->file(slot)); }
+  SegmentEntry& segment(uint32_t index) const { return at<SegmentEntry>(geometry_->entry(index)); }
+  uint32_t segments_in_use() const { return std::min<uint64_t>(state().segments_in_use, geometry_->segment_count); }
+  uint32_t files_in_use() const { return std::min<uint64_t>(state().files_in_use, geometry_->file_count); }
+
+  // Makes a range safe and quick to store to. False if the pool's file system is full.
+  bool back(LogOffset start, uint64_t size);
+
+  bool holds_files() const;
+  // The caller holds the pool's lock.
+  std::optional<uint32_t> free_segment() const;
+  // Segments whose table entries are damaged, so that their file is unknown or their records cannot be trusted.
+  std::vector<uint32_t> damaged_segments() const;
+  // Throws if there are any: every log in the pool may then have lost data.
+  void require_sound_tables() const;
+
+  bool job_alive(uint64_t job) const;
+  bool used_elsewhere() const { return file_->held_elsewhere(kPresence); }
+
+  // Keeps a log that another job answers for from counting as abandoned while this process lives.
+  void pin(uint32_t slot, uint64_t token);
+  bool pinned(uint32_t slot, uint64_t token) const;
+
+  // The right to write a file's records to the real file and to retire them.
+  bool try_lock_drain(uint32_t slot);
+  void unlock_drain(uint32_t slot);
+
+  // Whether any process of the node has a handle on an inode.
+  void set_open(uint64_t inode, bool open);
+  bool open_elsewhere(uint64_t inode) const;
+
+  // Sleeps briefly, in a wait for another process. Unless `quietly`, it first lets this one serve others.
+  void pause(bool quietly = false) const;
+  void set_progress(std::function<void()> progress) { progress_ = std::move(progress); }
+
+ private:
+  // The names of locks on the pool's file.
+  static constexpr uint64_t kPresence = 0;
+  static constexpr uint64_t kDrainLocks = 1;
+  static constexpr uint64_t kNames = uint64_t{1} << 60;
+  static uint64_t job_lock(uint64_t job) { return kNames + job % kNames; }
+  static uint64_t inode_lock(uint64_t inode) { return 2 * kNames + inode % kNames; }
+  static uint64_t pin_lock(uint64_t token) { return 3 * kNames + token % kNames; }
+
+  void attach(const PoolOptions& options);
+  void adopt_geometry(uint64_t size);
+
+  uint64_t job_;
+  uint32_t rank_;
+  std::unique_ptr<PoolFile> file_;
+  std::unique_ptr<Medium> medium_;
+  std::optional<Geometry> geometry_;
+  std::optional<Clock> clock_;
+  std::vector<std::atomic<bool>> faulted_in_;
+  std::vector<std::atomic<bool>> draining_;
+  std::vector<std::atomic<uint64_t>> pins_;
+  std::function<void()> progress_;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "logstore/pool/format.hpp"
+#include "logstore/pool/medium.hpp"
+#include "logstore/pool/pool_file.hpp"
+
+// Recognising and creating pools. The caller holds the pool's lock.
+namespace pmembb {
+
+// The size of the pool on `medium`, or nothing if it may be formatted. Throws if it holds anything else.
+std::optional<uint64_t> read_header(const Medium& medium, const std::string& path);
+
+// Whether formatting began and never ended.
+bool is_unfinished(const PoolFile& file);
+
+// A crash leaves an unfinished pool, which the next user formats again.
+void format(Medium& medium, const Geometry& geometry, const std::string& path);
+
+void wipe(Medium& medium);
+
+}  // namespace pmembb

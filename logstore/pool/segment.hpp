@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "logstore/pool/pool.hpp"
+#include "logstore/pool/run.hpp"
+
+namespace pmembb {
+
+// Acknowledged data that fails its checksum. If the record's header is lost, `extent` is all that it might have
+// covered.
+struct Damage {
+  Extent extent;
+  bool exact = true;
+};
+
+// A view of one segment in this node's pool. Nothing that it reads there is trusted.
+class Segment {
+ public:
+  Segment(Pool& pool, uint32_t index) : pool_(&pool), index_(index) {}
+
+  uint32_t index() const { return index_; }
+  // The generation that `take` gave it, which may be over by now.
+  uint64_t generation() const { return taken_; }
+  SegmentEntry& entry() const { return pool_->segment(index_); }
+  SegmentState state() const { return {entry().state}; }
+  uint32_t records() const { return std::min(state().records(), pool_->geometry().most_records()); }
+  const Record& record(uint32_t index) const { return pool_->at<Record>(pool_->geometry().record(index_, index)); }
+  std::byte* payload() const { return pool_->address(pool_->geometry().payload(index_)); }
+
+  // The part of a sealed segment's extent that is not retired, and the part that is not yet written.
+  Extent live() const { return {std::max<FileOffset>(entry().first, entry().clip), entry().end}; }
+  Extent unwritten() const { return live() & Extent{entry().written}; }
+  uint64_t unwritten_bytes() const;
+
+  // These five need the pool's lock.
+  void take(uint64_t token);
+  // Waits for a record that is being added, unless its job has died.
+  void seal();
+  // For its writer, who has left it in `state`, and need not read the records again.
+  void seal(SegmentState state, const Summary& summary);
+  void summarize(bool trusted);
+  void release();
+
+  // Makes the first `count` records persistent, but does not yet say so in the entry.
+  void flush_records(uint32_t count) const;
+
+  // Checks every record of a sealed segment.
+  std::vector<Damage> verify() const;
+
+  // After a reboot: keeps the durable records, and those after them that are whole.
+  void drop_torn_tail();
+  Stamp latest_stamp() const;
+
+ private:
+  void set_summary(const Summary& summary);
+  bool header_valid(uint32_t index) const;
+  bool payload_valid(const Record& record) const;
+
+  Pool* pool_;
+  uint32_t index_;
+  uint64_t taken_ = 0;
+};
+
+}  // namespace pmembb

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <mutex>
+
+#include "fbtl/transfer.hpp"
+#include "fcoll/drain.hpp"
+#include "fcoll/open_file.hpp"
+#include "fcoll/shared_cell.hpp"
+#include "mpiio/hints.hpp"
+#include "ompi/file_info.hpp"
+
+namespace pmembb {
+
+// One rank's side of an MPI_File. Its operations are those of the standard, collective where they are there, and
+// thread-safe where the program has asked for threads. They throw; a collective one throws on every rank.
+class Handle {
+ public:
+  enum class Direction { kRead, kWrite };
+  enum class Pointer { kExplicit, kIndividual, kShared };
+
+  struct Access {
+    Direction direction;
+    Pointer pointer;
+    MPI_Offset offset;  // If it is explicit.
+    Transfer::Memory memory;
+  };
+
+  // Collective. `real` is the open file.
+  Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> real, Hints hints);
+
+  // In access.cpp. The accesses return the bytes of memory that were moved.
+  uint64_t access(const Access& access);
+  uint64_t access_together(const Access& access);
+  void begin_split(const Access& access);
+  uint64_t end_split();
+  void seek(MPI_Offset offset, int whence);
+  void seek_shared(MPI_Offset offset, int whence);
+  MPI_Offset position();
+  MPI_Offset shared_position();
+  MPI_Offset byte_offset(MPI_Offset offset) const;
+  void set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype, std::string_view representation,
+                const Hints::Entries& hints);
+  void get_view(MPI_Offset* displacement, MPI_Datatype* etype, MPI_Datatype* filetype, char* representation) const;
+  MPI_Aint type_extent(MPI_Datatype type) const;
+  void set_atomicity(bool atomic);
+  bool atomicity() const { return atomic_; }
+
+  // In handle.cpp.
+  int access_mode() const { return owner_->f_amode; }
+  MPI_Offset size();
+  void set_size(MPI_Offset size);
+  void preallocate(MPI_Offset size);
+  void sync();
+  void close();
+  // Does without the other ranks what close must do before the job can end.
+  void abandon();
+  bool drains_at_close() const { return writable() && hints_.settings().drain == DrainMode::kSync; }
+  const FileId& file_id() const { return real_->id(); }
+  MPI_File owner() const { return owner_; }
+
+  // In handle_info.cpp. For one key of MPI_File_set_info; returns the value in force, or null for none.
+  const char* set_info(const std::string& key, const std::string& value);
+  void publish_all();
+  // Has Open MPI pass each key that pmembb knows to `callback`, and publishes for the first time.
+  void subscribe(opal_key_interest_callback_t* callback);
+
+ private:
+  struct ReleaseType {
+    void operator()(MPI_Datatype type) const;
+  };
+  using RetainedType = std::unique_ptr<ompi_datatype_t, ReleaseType>;
+
+  static RetainedType retain(MPI_Datatype type);
+  std::unique_lock<std::mutex> exclude_threads();
+  bool has_mode(int mode) const { return (owner_->f_amode & mode) != 0; }
+  bool writable() const { return !has_mode(MPI_MODE_RDONLY); }
+  void require_writable() const;
+  void require_seekable() const;
+  void check_resize(MPI_Offset size) const;
+
+  uint64_t checked_file_bytes(const Access& access) const;
+  uint64_t bytes_of_etypes(MPI_Offset offset) const;
+  uint64_t move(const Access& access, uint64_t position, uint64_t file_bytes);
+  uint64_t take_turn(uint64_t file_bytes);
+  uint64_t sought(uint64_t position, MPI_Offset offset, int whence);
+  void set_shared_position(uint64_t position);
+
+  // The meeting with which a collective call begins. It finds hints, or an `argument`, that differ between ranks.
+  void enter(std::optional<Error> failure = std::nullopt, uint64_t argument = 0);
+  // Runs the rest of a collective call, and brings what MPI_File_get_info reports up to date.
+  template <typename Work>
+  void reporting(Work&& work);
+  void note_outcome(const std::optional<Error>& failure);
+  void adopt(const Hints& hints);
+  void stop_writing(const std::optional<Error>& failure, uint64_t argument = 0);
+  void forget_others();
+  void persist();
+  void make_whole(Thoroughness thoroughness, bool synced);
+  void note_mode();
+  void flush(Flush command);
+  void hand_to_background();
+  void count_pending();
+  void estimate_pending(std::optional<Error> failure);
+  int64_t growth() const;
+  void drop_notes();
+
+  Job& job_;
+  MPI_File owner_;
+  Group group_;
+  std::unique_ptr<RealFile> real_;
+  OpenFile file_;
+  uint64_t opening_ = 0;
+  SharedCell cell_;
+  Reader reader_;
+  Writer writer_;
+  Transfer transfer_;
+  std::mutex mutex_;
+
+  View view_;
+  MPI_Offset displacement_ = 0;
+  RetainedType etype_ = retain(MPI_BYTE);
+  RetainedType filetype_ = retain(MPI_BYTE);
+  std::string representation_ = "native";
+  uint64_t position_ = 0;
+  bool atomic_ = false;
+  bool has_synced_ = false;
+  std::optional<uint64_t> split_result_;
+
+  Hints hints_;
+  Hints agreed_hints_;               // Those that all ranks are known to share.
+  std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
+  std::string status_ = "ok";
+  std::optional<FileInfo> info_;
+  uint64_t pending_ = 0;
+  uint64_t counted_pending_ = 0;
+  int64_t counted_growth_ = 0;
+};
+
+template <typename Work>
+void Handle::reporting(Work&& work) {
+  const auto failure = failure_of(work);
+  note_outcome(failure);
+  if (failure) throw Error(*failure);
+}
+
+}  // namespace pmembb

@@ -1,0 +1,111 @@
+// A handle's hints, and what it reports through MPI_File_get_info.
+
+#include "mpiio/errors.hpp"
+#include "mpiio/handle.hpp"
+
+namespace pmembb {
+
+void Handle::adopt(const Hints& hints) {
+  const auto lock = exclude_threads();
+  const DrainMode before = hints_.settings().drain;
+  hints_ = hints;
+  const Settings& settings = hints_.settings();
+  reader_.set_consistency(settings.consistency);
+  writer_.set_mode(settings.drain, settings.drain_rate);
+  if (settings.drain != before && (settings.drain == DrainMode::kManual || settings.drain == DrainMode::kKeep)) {
+    job_.background().cancel(*file_);
+  }
+  job_.background().set_rate(*file_, settings.drain_rate);
+}
+
+void Handle::enter(std::optional<Error> failure, uint64_t argument) {
+  const std::array<uint64_t, 2> opinions{hints_.digest(), argument};
+  const uint64_t opinion = opinions[0] ^ opinions[1] * 0x9e3779b97f4a7c15;
+  Group::Tally tally;
+  failure = failure_of([&] { tally = group_.meet({.opinion = opinion}, std::move(failure)); });
+  if (!failure && tally.unanimous) {
+    if (agreed_hints_.digest() != opinions[0]) agreed_hints_ = hints_;
+    return;
+  }
+  const bool hints_differ = !group_.meet({.opinion = opinions[0]}).unanimous;
+  if (hints_differ) adopt(agreed_hints_);
+  if (failure) throw Error(*failure);
+  Error error(
+      Cause::kNotSame, "{} must be the same on all ranks that have {} open",
+      hints_differ ? "pmembb_drain, pmembb_drain_rate and pmembb_consistency" : "the argument of a collective call",
+      quote(owner_->f_filename));
+  throw group_.is_root() ? error.worth_telling() : error;
+}
+
+const char* Handle::set_info(const std::string& key, const std::string& value) {
+  auto failure = failure_of([&] {
+    if (key == Hints::kFlush) {
+      Settings command;
+      const auto bad = failure_of([&] { setting_named("flush").assign(key, value, command); });
+      stop_writing(bad, static_cast<uint64_t>(command.flush));
+      flush(command.flush);
+    } else {
+      // Open MPI calls this once a key, so a rank that lacks the key would never come to a meeting here. Differences
+      // show at the next collective call instead.
+      Hints hints = hints_;
+      hints.apply(key, value);
+      adopt(hints);
+    }
+  });
+  if (failure) {
+    if (key == Hints::kFlush || group_.is_root()) failure->tell();
+    unreported_ = failure;
+  }
+  note_outcome(failure);
+  if (failure) raise_error(owner_->error_handler, owner_, *failure, "MPI_File_set_info");
+  info_->notes().hide();
+  return info_->find(key);
+}
+
+int64_t Handle::growth() const {
+  return static_cast<int64_t>(file_->counters()[kBytesLogged] - file_->counters()[kBytesDrained]);
+}
+
+void Handle::count_pending() {
+  const auto log = group_.leads_node() ? file_->log() : std::nullopt;
+  counted_growth_ = growth();
+  pending_ = counted_pending_ = group_.meet({.sum = log ? log->unwritten_bytes() : 0}).sum;
+}
+
+// Calls that move data are too frequent to look at the logs, and reckon from the counters.
+void Handle::estimate_pending(std::optional<Error> failure) {
+  const auto growth = static_cast<int64_t>(
+      group_.meet({.sum = static_cast<uint64_t>(this->growth() - counted_growth_)}, std::move(failure)).sum);
+  const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_) + growth, 0);
+  if (std::exchange(pending_, pending) == pending) return;
+  drop_notes();
+  info_->set(Hints::kPendingBytes, std::to_string(pending));
+}
+
+void Handle::note_outcome(const std::optional<Error>& failure) {
+  if (failure) status_ = failure->what();
+  if (const auto behind = file_->failure(); behind && !failure && !drains_at_close()) status_ = behind->what();
+  publish_all();
+}
+
+void Handle::drop_notes() {
+  for (const std::string& key : info_->notes().take()) hints_.warn_if_unknown(key);
+}
+
+void Handle::publish_all() {
+  FileInfo::Values values = hints_.in_force();
+  values[Hints::kFileName] = owner_->f_filename;
+  values[Hints::kMedium] = name_of(job_.pool().medium().kind());
+  values[Hints::kTransport] = job_.cluster().transport_name();
+  values[Hints::kPendingBytes] = std::to_string(pending_);
+  values[Hints::kStatus] = status_;
+  drop_notes();
+  info_->set_all(values);
+}
+
+void Handle::subscribe(opal_key_interest_callback_t* callback) {
+  info_.emplace(owner_, callback);
+  publish_all();
+}
+
+}  // namespace pmembb

@@ -1,0 +1,119 @@
+#include "mpiio/open.hpp"
+
+#include <absl/strings/match.h>
+#include <sys/stat.h>
+
+#include <bit>
+
+#include "fcoll/claim.hpp"
+#include "logstore/file/striping.hpp"
+
+namespace pmembb {
+namespace {
+
+void check_access_mode(int mode) {
+  const auto has = [&](int bits) { return (mode & bits) != 0; };
+  const unsigned direction = mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);
+  if (std::popcount(direction) != 1 || (has(MPI_MODE_RDONLY) && has(MPI_MODE_CREATE | MPI_MODE_EXCL)) ||
+      (has(MPI_MODE_RDWR) && has(MPI_MODE_SEQUENTIAL))) {
+    throw Error(Cause::kBadAccessMode, "the access mode {} is contradictory or incomplete", mode);
+  }
+}
+
+bool is_special(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+// The stock component knows nothing of logs, so the real file must be whole first.
+void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path) {
+  comm.share_failure(failure_of([&] {
+    std::unique_ptr<RealFile> real;
+    // What keeps the file from being opened is for the stock component to report.
+    if (comm.rank() != 0 || is_special(path) || failure_of([&] { real = RealFile::open_to_drain(path); })) return;
+    const Marks marks(*real);
+    if (marks.holders().empty()) return;
+    if (job == nullptr) throw out_of_reach(*real, marks, marks.holders());
+    const OpenFile file(*job, *real);
+    claim(*job, job->self(), *file, Claimant::kProgram);
+    drain(*job, job->self(), *file, Thoroughness::kWhole);
+  }));
+}
+
+std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string& path, int mode, const Hints& hints) {
+  const mode_t permissions = hints.file_permissions();
+  const int flags = (mode & MPI_MODE_RDONLY) != 0 ? O_RDONLY : (mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY : O_RDWR;
+  constexpr mode_t kOwner = S_IRUSR | S_IWUSR;
+  std::unique_ptr<RealFile> real;
+  bool lent = false;
+  if ((mode & MPI_MODE_CREATE) != 0) {
+    group.at_root([&] {
+      // The other ranks could not open a new file that denies its owner, so it does so only once they have.
+      lent = (permissions & kOwner) != kOwner && access(path.c_str(), F_OK) != 0;
+      const DrainHints& wanted = hints.drain_hints();
+      const bool created = (wanted.striping_unit != 0 || wanted.striping_factor != 0) &&
+                           create_striped(path, permissions | kOwner, wanted.striping_unit, wanted.striping_factor);
+      const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
+      real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner);
+    });
+  }
+  group.together([&] {
+    if (!real) real = RealFile::open(path, flags);
+  });
+  if (struct stat status{}; lent && fstat(real->descriptor().get(), &status) == 0) {
+    fchmod(real->descriptor().get(), status.st_mode & permissions);
+  }
+  return real;
+}
+
+}  // namespace
+
+std::string path_of(const char* name) {
+  for (const char* prefix : {"ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:"}) {
+    if (absl::StartsWithIgnoreCase(name, prefix)) return name + strlen(prefix);
+  }
+  return name;
+}
+
+std::unique_ptr<Handle> open(Job* job, MPI_File file) {
+  const std::string path = path_of(file->f_filename);
+  Communicator comm = Communicator::split(file->f_comm);
+  if (job == nullptr || !open_mpi::within_job(file->f_comm)) {
+    prepare_for_stock(job, comm, path);
+    return nullptr;
+  }
+  Group group(job->cluster(), std::move(comm));
+  Hints hints(job->settings(), group.is_root());
+  const auto failure = failure_of([&] {
+    check_access_mode(file->f_amode);
+    hints.apply(open_mpi::entries_of(file->super.s_info));
+  });
+  // Even a handle of one rank may share its file with other nodes' handles.
+  const bool incoherent = job->cluster().spans_nodes() && group.leads_node() && !is_coherent_between_nodes(path);
+  const bool for_stock = incoherent || (group.is_root() && is_special(path));
+  const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ file->f_amode}, failure);
+  if (!tally.unanimous) {
+    Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
+                quote(path));
+    throw group.is_root() ? error.worth_telling() : error;
+  }
+  if (incoherent && group.is_root() && hints.settings().drain != DrainMode::kSync) {
+    warn_once(
+        "the stock component takes the files of a job on several nodes on this file system, so no drain is deferred");
+  }
+  if (tally.sum != 0 || !hints.settings().enable) {
+    prepare_for_stock(job, group.comm(), path);
+    return nullptr;
+  }
+
+  auto real = open_everywhere(group, path, file->f_amode, hints);
+  // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
+  if ((file->f_amode & MPI_MODE_RDONLY) == 0 &&
+      !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
+    prepare_for_stock(job, Communicator(), path);
+    return nullptr;
+  }
+  return std::make_unique<Handle>(*job, file, std::move(group), std::move(real), std::move(hints));
+}
+
+}  // namespace pmembb

@@ -1,0 +1,95 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "logstore/drain/background_drain.hpp"
+#include "tests/logstore/scratch.hpp"
+
+namespace pmembb {
+namespace {
+
+class DrainTest : public testing::Test {
+ protected:
+  Scratch scratch_;
+  const std::string path_ = scratch_ / "file";
+  Pool pool_{volatile_pool(scratch_.path(), 8 * kMiB)};
+  std::shared_ptr<BufferedFile> file_ = buffered(pool_, path_);
+  FileLog log_ = *file_->begin_writing(DrainMode::kBackground);
+  Appender appender_{log_};
+};
+
+TEST_F(DrainTest, TouchesOnlyWrittenBytesAndEachOnce) {
+  std::ofstream(path_) << "..........";
+  ASSERT_TRUE(append(appender_, {1, 2, 4, 2}, "abcd"));
+  ASSERT_TRUE(append(appender_, {5, 1}, "X"));
+  drain_log(*file_, log_);
+  EXPECT_EQ(contents_of(path_), ".ab..Xd...");
+  EXPECT_EQ(file_->counters()[kBytesDrained], 4);
+}
+
+TEST_F(DrainTest, WriteBehindWaitsForTheNeighboursOfSmallPieces) {
+  Appender other(log_);
+  ASSERT_TRUE(append(appender_, {0, 256, 512, 4096}, std::string(kMiB, 'a')));
+  ASSERT_TRUE(append(other, {256, 256, 512, 2048}, std::string(kMiB / 2, 'b')));
+  drain_log(*file_, log_, {.dense_only = true});
+  EXPECT_NEAR(file_->counters()[kBytesDrained], kMiB, 4 * kKiB);
+  EXPECT_EQ(log_.unwritten_bytes(), 3 * kMiB / 2 - file_->counters()[kBytesDrained]);
+}
+
+TEST_F(DrainTest, AFailureKeepsTheLog) {
+  struct FullDisk : RealFile {
+    using RealFile::RealFile;
+    void write(FileOffset /*offset*/, std::span<iovec> /*parts*/) override {
+      throw Error::system("cannot write", "f", ENOSPC);
+    }
+  };
+  BufferedFile full(pool_, std::make_unique<FullDisk>(Descriptor::open(path_, O_RDWR), path_),
+                    std::make_shared<Counters>());
+  ASSERT_TRUE(append(appender_, {0, 4}, "data"));
+  EXPECT_THROW(drain_log(full, log_), Error);
+  drain_log(*file_, log_);
+  EXPECT_EQ(contents_of(path_), "data");
+}
+
+TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
+  EXPECT_THAT(Marks(file_->real()).holders(), testing::ElementsAre(Mark::of(log_)));
+  EXPECT_THAT(Marks(file_->real()).location(Mark::of(log_)), testing::StartsWith(host_name() + ":"));
+  log_.add_writers(-1);
+  file_->tidy(log_);
+  EXPECT_TRUE(Marks(file_->real()).holders().empty());
+  EXPECT_FALSE(log_.exists());
+}
+
+// Several threads write and drain at once. It runs under ThreadSanitizer too.
+TEST_F(DrainTest, ThreadsLoseNothingBehindTheBackgroundDrain) {
+  constexpr uint64_t kWriters = 3;
+  constexpr uint64_t kRegion = 400 * kKiB;
+  BackgroundDrain background;
+  std::array<std::string, kWriters> models;
+  std::vector<std::jthread> threads;
+  threads.reserve(kWriters);
+  for (uint64_t writer = 0; writer < kWriters; ++writer) {
+    threads.emplace_back([&, writer] {
+      Dice dice(writer);
+      Appender appender(log_);
+      for (int step = 0; step < 1000; ++step) {
+        Pattern pattern = dice.pattern(kRegion / 2);
+        const std::string data = dice.bytes(pattern.bytes());
+        paint(models.at(writer), pattern, data);
+        pattern.start += writer * kRegion;
+        while (!append(appender, pattern, data)) drain_log(*file_, log_);
+        if (step % 50 == 0) background.start(file_, BackgroundDrain::Goal::kFinish, 0);
+      }
+    });
+  }
+  threads.clear();
+  background.start(file_, BackgroundDrain::Goal::kFinish, 0);
+  while (!log_.segments().empty()) pool_.pause();
+  const std::string real = contents_of(path_);
+  for (uint64_t writer = 0; writer < kWriters; ++writer) {
+    EXPECT_TRUE(real.substr(writer * kRegion, models.at(writer).size()) == models.at(writer)) << writer;
+  }
+}
+
+}  // namespace
+}  // namespace pmembb
