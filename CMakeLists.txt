@@ -38,7 +38,7 @@ add_subdirectory(mpiio)
 add_subdirectory(ompi)
 add_subdirectory(tools)
 add_subdirectory(packaging)
-add_custom_target(product DEPENDS pmembb mca_coll_pmembb mca_hook_pmembb)
+add_custom_target(product DEPENDS pmembb pmembb-agent mca_coll_pmembb mca_hook_pmembb)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -78,7 +78,7 @@ Error& Error::worth_telling() {
 }
 
 void Error::tell() {
-  if (untold_ && telling) warn(what());
+  if (untold_ && telling) warn_once(what());
   untold_ = false;
 }
 

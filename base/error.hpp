@@ -46,7 +46,7 @@ class Error : public std::runtime_error {
 
   Cause cause() const { return cause_; }
 
-  // An error whose MPI class cannot explain it is worth a line on stderr. `tell` prints that line, once.
+  // An error whose MPI class cannot explain it is worth a line on stderr. `tell` prints that line, once in a process.
   Error& worth_telling();
   void tell();
   // Makes `tell` silent, for a program that reports errors in its own way.

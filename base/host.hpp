@@ -14,6 +14,12 @@ uint64_t boot_id();
 // The smallest memory limit of this process's cgroups, or the machine's memory.
 uint64_t memory_limit();
 
+// How much more memory this process can take before one of those, or the machine, has to kill something.
+uint64_t memory_headroom();
+
+// The soft limit on a resource of getrlimit(2).
+uint64_t resource_limit(int resource);
+
 uint64_t random_word();
 
 }  // namespace pmembb

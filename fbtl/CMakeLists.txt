@@ -1,2 +1,3 @@
-add_library(pmembb_fbtl STATIC reader.cpp transfer.cpp writer.cpp)
+add_library(pmembb_fbtl STATIC
+  burst_writer.cpp deferred_writer.cpp direct_write.cpp reader.cpp transfer.cpp writer.cpp)
 target_link_libraries(pmembb_fbtl PUBLIC pmembb_datatype pmembb_fcoll)

@@ -37,7 +37,7 @@ void Reader::hear_news() {
   job_.cluster().mailbox()->poll(true);
   const uint64_t heard = state_.news_heard;
   const uint64_t told = state_.news_told;
-  const uint64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
+  const uint64_t now = job_.pool().knows_of_deferred_logs() ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
   if (!informed_ || (strict_ && (heard != news_heard_ || now - marks_read_at_ > kMarksLifetime))) {
     std::vector<Site> sites = job_.sites(file_);
     std::erase_if(sites, [&](const Site& site) { return site.node == job_.cluster().node(); });
@@ -65,8 +65,13 @@ void Reader::catch_up() {
                                                 : strict_      ? Poll::kWriters
                                                                : Poll::kThisNode);
   poll_everyone_ = false;
-  if (drained_elsewhere || real_file_changed_) real_.revalidate();
+  real_file_changed_ = real_file_changed_ || drained_elsewhere;
+}
+
+RealFile& Reader::real() {
+  if (real_file_changed_) real_.revalidate();
   real_file_changed_ = false;
+  return real_;
 }
 
 void Reader::focus(const Extent& extent) {
@@ -84,20 +89,23 @@ uint64_t Reader::size() {
     catch_up();
   } while (!index_.validate());
   // In this order: a record that has gone meanwhile is in the real file.
-  return std::max(index_.empty() ? 0 : index_.bounds().end, real_.status().size);
+  return std::max(index_.empty() ? 0 : index_.bounds().end, real().status().size);
 }
 
-Reader::Logged Reader::logged(const Extent& extent, bool ask_other_nodes) {
-  if (ask_other_nodes) forget();
+bool Reader::has_deferred_logs() {
+  if (!job_.pool().knows_of_deferred_logs()) return false;
   if (job_.cluster().spans_nodes()) hear_news();
-  if (!ask_other_nodes && !remote_sites_.empty()) return Logged::kUnknown;
+  return !remote_sites_.empty() || file_.log().has_value();
+}
+
+bool Reader::logged(const Extent& extent) {
   bool there = false;
   do {
     catch_up();
     focus(extent);
     there = !index_.empty() && index_.next_logged(extent.first) < extent.end;
   } while (!index_.validate());
-  return there ? Logged::kThere : index_.snapshots().empty() ? Logged::kNothing : Logged::kElsewhere;
+  return there;
 }
 
 uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, uint64_t bytes) {
@@ -108,7 +116,7 @@ uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, ui
 }
 
 uint64_t Reader::read(const Extent& extent, std::byte* target) {
-  if (index_.snapshots().empty()) return real_.read(extent.first, target, extent.size());
+  if (index_.snapshots().empty()) return real().read(extent.first, target, extent.size());
   if (const std::byte* bytes = index_.follow(extent)) {
     // A longer copy is quicker with the processor's own prefetching alone.
     if (extent.size() < kPage) prefetch<false>(bytes + std::max(extent.size(), kKiB), extent.size());
@@ -145,7 +153,7 @@ uint64_t Reader::read_resolved(FileOffset first, std::byte* target) {
   }
   FileOffset end = resolution_.end;
   if (!holes.empty()) {
-    const FileOffset real_end = holes.first + real_.read(holes.first, target + (holes.first - first), holes.size());
+    const FileOffset real_end = holes.first + real().read(holes.first, target + (holes.first - first), holes.size());
     if (real_end < holes.end) {
       end = std::clamp(index_.empty() ? 0 : index_.bounds().end, real_end, end);
       std::memset(target + (real_end - first), 0, std::min(end, holes.end) - real_end);

@@ -21,14 +21,16 @@ class Reader {
   uint64_t size();
 
   // For writes past the log, which must not meet logged bytes.
-  enum class Logged { kNothing, kElsewhere, kThere, kUnknown };
-  // Without `ask_other_nodes`, the answer is `kUnknown` if they have logs of the file.
-  Logged logged(const Extent& extent, bool ask_other_nodes);
+  bool logged(const Extent& extent);
+  // As far as this node has heard.
+  bool has_deferred_logs();
 
  private:
   void catch_up();
   void focus(const Extent& extent);
   void hear_news();
+  // The real file, without what this node has cached of other nodes' earlier writes.
+  RealFile& real();
 
   uint64_t read(const Extent& extent, std::byte* target);
   uint64_t read_resolved(FileOffset first, std::byte* target);

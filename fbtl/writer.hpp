@@ -1,24 +1,20 @@
 #pragma once
 
-#include "fbtl/reader.hpp"
-#include "logstore/log/appender.hpp"
+#include "fbtl/burst_writer.hpp"
+#include "fbtl/deferred_writer.hpp"
 
 namespace pmembb {
 
-// Writes for one handle: to the node's log, making room there if need be, else to the real file. Not thread-safe.
+// Writes for one handle, in the way that its drain mode asks for. Not thread-safe.
 class Writer {
  public:
-  // `alone` says that the handle is this rank's own, and `threads` whether other handles of the file may be written
-  // meanwhile.
-  Writer(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool alone, bool threads)
-      : job_(job),
-        mailbox_(job.cluster().mailbox()),
-        file_(file),
-        counters_(file_->counters()),
-        reader_(reader),
+  // `threads` says whether other handles of the file may be written meanwhile.
+  Writer(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool threads)
+      : mailbox_(job.cluster().mailbox()),
+        counters_(file->counters()),
         threads_(threads),
-        direct_writes_left_(alone ? kFewWrites : 0) {}
-  ~Writer();
+        bursts_(job, file, reader),
+        deferred_(job, file, reader) {}
 
   void set_mode(DrainMode mode, uint64_t drain_rate);
 
@@ -32,48 +28,28 @@ class Writer {
     });
   }
 
-  // Tells readers on other nodes that they may stop polling for this handle, until it writes again.
-  void rest();
-  // The same, for a handle that is closing.
-  void end();
+  BurstWriter& bursts() { return bursts_; }
+  DeferredWriter& deferred() { return deferred_; }
 
  private:
-  // When the data has to be in the real file by the next sync anyway, a write of this size gains nothing from the log.
-  static constexpr uint64_t kBypass = 256 * kKiB;
-  // Nor does a file of one rank that takes only this many writes.
-  static constexpr int kFewWrites = 8;
-
   void write(const Pattern& pattern, const std::byte* data) {
     if (const uint64_t done = append(pattern, data); done != pattern.bytes()) write_rest(pattern, data, done);
   }
-  bool may_bypass(const Pattern& pattern) const { return mode_ == DrainMode::kSync && pattern.length >= kBypass; }
   void write_rest(Pattern pattern, const std::byte* data, uint64_t done);
 
-  // These return the bytes done: whole pieces, or part of the first.
+  // Returns the bytes done: whole pieces, or part of the first.
   uint64_t append(const Pattern& pattern, const std::byte* data) {
-    if (!writing_ || may_bypass(pattern) || pattern.bounds().end > kEndOfLog) return 0;
-    const uint64_t done = appender_->append(pattern, data);
+    const uint64_t done = defers_ ? deferred_.append(pattern, data) : bursts_.append(pattern, data);
     threads_ ? counters_.add(kBytesLogged, done) : counters_.add_alone(kBytesLogged, done);
     return done;
   }
-  uint64_t write_slowly(const Pattern& pattern, const std::byte* data);
-  uint64_t write_through(const Extent& extent, const std::byte* data, Reader::Logged logged);
 
-  bool begin_writing();
-  bool get_room(const Pattern& pattern);
-  void keep_up();
-
-  Job& job_;
   Mailbox* const mailbox_;
-  const std::shared_ptr<BufferedFile>& file_;
   Counters& counters_;
-  Reader& reader_;
   const bool threads_;
-  int direct_writes_left_;
-  DrainMode mode_ = DrainMode::kSync;
-  uint64_t drain_rate_ = 0;
-  std::optional<Appender> appender_;
-  bool writing_ = false;  // Counted among the log's writers.
+  bool defers_ = false;
+  BurstWriter bursts_;
+  DeferredWriter deferred_;
 };
 
 }  // namespace pmembb

@@ -1,7 +1,11 @@
-add_library(pmembb_drain_plan STATIC drain_plan.cpp) # Needs no MPI.
+# These two need no MPI.
+add_library(pmembb_drain_plan STATIC drain_plan.cpp)
 target_link_libraries(pmembb_drain_plan PUBLIC pmembb_logstore)
+add_library(pmembb_bursts STATIC agent_link.cpp bursts.cpp dead_bursts.cpp file_table.cpp staging_share.cpp)
+target_link_libraries(pmembb_bursts PUBLIC pmembb_logstore ${CMAKE_DL_LIBS})
 
 add_library(pmembb_fcoll STATIC
-  claim.cpp drain.cpp file_table.cpp finish.cpp group.cpp holder_service.cpp job.cpp joint_drain.cpp
-  open_file.cpp report.cpp shared_cell.cpp)
-target_link_libraries(pmembb_fcoll PUBLIC pmembb_drain_plan pmembb_rma PRIVATE nlohmann_json::nlohmann_json)
+  aggregate.cpp barrier.cpp claim.cpp drain.cpp finish.cpp group.cpp holder_service.cpp job.cpp joint_bursts.cpp
+  joint_drain.cpp open_file.cpp report.cpp shared_cell.cpp)
+target_link_libraries(pmembb_fcoll PUBLIC
+  pmembb_bursts pmembb_drain_plan pmembb_rma PRIVATE nlohmann_json::nlohmann_json)

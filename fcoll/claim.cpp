@@ -16,6 +16,7 @@ constexpr uint64_t kLongestTouch = 60 * kSecond;
 struct Findings {
   bool inherited = false;
   bool truncated = false;
+  bool marked = false;
 };
 
 class Claim {
@@ -26,6 +27,7 @@ class Claim {
   Findings examine() {
     locate();
     if (sites_.empty()) return {};
+    job_.pool().expect_deferred_logs();
     const std::vector<Holder> holders = job_.holders(group_, sites_);
     entries_.resize(sites_.size());
     for (size_t i = 0; i < sites_.size(); ++i) {
@@ -41,7 +43,7 @@ class Claim {
     for (size_t i = 0; i < sites_.size(); ++i)
       inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
     if (inherited && !recover()) return {};
-    return {inherited, truncated()};
+    return {inherited, truncated(), true};
   }
 
   void adopt() {
@@ -176,7 +178,11 @@ void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant) 
     if (group.is_root()) findings = claim.emplace(job, group, file, claimant).examine();
   });
   const uint64_t found =
-      group.meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U)}, failure).sum;
+      group
+          .meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U) + (findings.marked ? 4U : 0U)},
+                failure)
+          .sum;
+  if (found != 0) job.pool().expect_deferred_logs();
   if ((found & 1) != 0) {
     std::vector<Site> sites = claim ? claim->sites() : std::vector<Site>();
     group.comm().broadcast(sites);
@@ -194,7 +200,7 @@ void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant) 
 void reclaim_empty_logs(Job& job) {
   for (FileLog& log : FileLog::all(job.pool())) {
     const bool leaving = log.standing() == Standing::kLeaving;
-    if (log.attended() || (!leaving && log.unwritten_bytes() != 0)) continue;
+    if (log.holds_bursts() || log.attended() || (!leaving && log.unwritten_bytes() != 0)) continue;
     failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
       const auto lock = DrainLock::try_take(log, false);
       const auto file = job.files().add(log, log.path());

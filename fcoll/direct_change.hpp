@@ -5,7 +5,7 @@
 namespace pmembb {
 
 // Runs `change`, which alters the real file without going through the log, and makes that known to other nodes' readers
-// and to recovery. `has_logs` says whether any node has a log of the file. `change` gets a Touch to renew.
+// and to recovery. `has_logs` says whether any node has a deferred log of the file. `change` gets a Touch to renew.
 template <typename Change>
 void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& change) {
   auto log = has_logs ? file.log() : std::nullopt;
@@ -13,11 +13,11 @@ void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& chang
   const bool witness = has_logs && !log && (log = file.begin_writing(DrainMode::kSync));
   const auto failure = failure_of([&] {
     BufferedFile::Touch touch(file, log);
-    file.note_unsynced();
     change(touch);
-    if (job.cluster().spans_nodes()) file.real().flush();
+    file.note_unsynced();
+    if (job.cluster().spans_nodes()) file.publish();
   });
-  job.pool().state().news_told.add(1);
+  if (has_logs) job.pool().state().news_told.add(1);
   if (witness && log->add_writers(-1)) file.tidy(*log);
   if (failure) throw Error(*failure);
 }

@@ -2,7 +2,7 @@
 
 #include "fcoll/claim.hpp"
 #include "fcoll/direct_change.hpp"
-#include "logstore/drain/node_drain.hpp"
+#include "logstore/drain/burst_drain.hpp"
 
 namespace pmembb {
 namespace {
@@ -36,9 +36,9 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
     if (!log.live() || log.entry().pulse.epoch != epoch) return;
     const size_t segments = log.segments().size();
     uint64_t written = 0;
-    const auto enough_for_now = [&](uint64_t bytes) {
+    const auto enough_for_now = [&](const Extent& next) {
       job.serve_others();
-      return std::exchange(written, written + bytes) < job.pool().geometry().size / 4;
+      return std::exchange(written, written + next.size()) < job.pool().geometry().size / 4;
     };
     if (drain_node(job, file, log, {.dense_only = true, .proceed = enough_for_now}) &&
         (!log.live() || log.segments().size() < segments || drain_node(job, file, log, {}))) {
@@ -89,6 +89,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
   job.background().cancel(file);
   file.set_failure(std::nullopt);
   if (group.alone()) {
+    drain_all_bursts(file);
     bool enough = true;
     if (const auto log = file.log()) {
       const DrainLock lock = DrainLock::take(*log);
@@ -173,9 +174,10 @@ void release_written(Job& job) {
 }
 
 bool make_room(Job& job) {
+  job.bursts().end_all();
   std::vector<std::pair<uint64_t, FileLog>> by_age;
   for (const FileLog& log : FileLog::all(job.pool())) {
-    if (!log.live() || (log.entry().job != job.pool().job() && log.attended())) continue;
+    if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.attended())) continue;
     uint64_t oldest = UINT64_MAX;
     for (const Segment& segment : log.segments()) oldest = std::min<uint64_t>(oldest, segment.entry().generation);
     if (oldest != UINT64_MAX) by_age.emplace_back(oldest, log);

@@ -16,15 +16,16 @@ std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id
 
 }  // namespace
 
-std::shared_ptr<BufferedFile> FileTable::add(const RealFile& real) {
+std::shared_ptr<BufferedFile> FileTable::add(std::shared_ptr<RealFile> real) {
   const std::lock_guard lock(mutex_);
-  auto place = items_.find(real.id());
+  const FileId id = real->id();
+  auto place = items_.find(id);
   if (place == items_.end()) {
     auto counters = std::make_shared<Counters>();
-    if (remember_counters_) counters = counters_.try_emplace(real.path(), counters).first->second;
-    place = items_.emplace(real.id(), Item{std::make_shared<BufferedFile>(pool_, real.duplicate(), counters)}).first;
-  } else if (real.writable() && !place->second.file->real().writable()) {
-    place->second.file->real().share_access(real);
+    if (remember_counters_) counters = counters_.try_emplace(real->path(), counters).first->second;
+    place = items_.emplace(id, Item{std::make_shared<BufferedFile>(pool_, std::move(real), counters)}).first;
+  } else if (real->writable() && !place->second.file->real().writable()) {
+    place->second.file->real().share_access(*real);
   }
   return place->second.file;
 }
@@ -42,7 +43,7 @@ std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::stri
        !real && item != std::filesystem::directory_iterator(); item.increment(unreadable)) {
     real = open_if_same(item->path(), log.id());
   }
-  return real ? add(*real) : nullptr;
+  return real ? add(std::move(real)) : nullptr;
 }
 
 void FileTable::discard(FileLog log, const std::string& path) {
@@ -55,6 +56,18 @@ void FileTable::remember(const Item& item) {
   const std::lock_guard lock(mutex_);
   Item& known = items_[item.file->real().id()];
   if (item.opening != 0 || known.opening == 0) known = item;
+}
+
+uint64_t FileTable::opening_of(const BufferedFile& file) const {
+  const std::lock_guard lock(mutex_);
+  const auto place = items_.find(file.real().id());
+  return place == items_.end() ? 0 : place->second.opening;
+}
+
+std::optional<FileTable::Item> FileTable::opened_by(uint64_t opening) const {
+  const std::lock_guard lock(mutex_);
+  const auto place = std::ranges::find(items_, opening, [](const auto& known) { return known.second.opening; });
+  return place == items_.end() ? std::nullopt : std::optional(place->second);
 }
 
 std::vector<FileTable::Item> FileTable::items() const {
@@ -78,14 +91,18 @@ size_t FileTable::size() const {
 
 void FileTable::review(const std::shared_ptr<BufferedFile>& file) {
   if (file->has_handles()) return;
-  if (const auto log = file->log()) {
+  bool needed = false;
+  // A closed file's bursts are this process's concern only if it has failed to drain them.
+  for (const auto& log : {file->log(), file->failure() ? file->burst_log() : std::nullopt}) {
+    if (!log) continue;
     if (!file->abandoned()) {
       file->tidy(*log);
     } else if (const auto lock = DrainLock::try_take(*log, true)) {
       file->discard(*log);
     }
-    if (log->live()) return;
+    needed = needed || log->live();
   }
+  if (needed) return;
   const std::lock_guard lock(mutex_);
   const auto place = items_.find(file->real().id());
   // Only the table and the caller may know of it, or a handle that is being opened would be left with a stray.

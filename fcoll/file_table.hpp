@@ -15,7 +15,8 @@ class FileTable {
  public:
   struct Item {
     std::shared_ptr<BufferedFile> file;
-    // Names the last collective open, whose ranks drain the file together at the end of the job. 0 for none.
+    // Names the last collective open, whose ranks drain the file together at a barrier or the end of the job.
+    // 0 for none.
     uint64_t opening = 0;
     DrainHints hints;
   };
@@ -23,8 +24,8 @@ class FileTable {
   // With `remember_counters`, each file's counters outlive it, for the report.
   FileTable(Pool& pool, bool remember_counters) : pool_(pool), remember_counters_(remember_counters) {}
 
-  // The one BufferedFile for the file that `real` is open on.
-  std::shared_ptr<BufferedFile> add(const RealFile& real);
+  // The one BufferedFile for the file that `real` is open on. A new one shares `real`, which saves a descriptor.
+  std::shared_ptr<BufferedFile> add(std::shared_ptr<RealFile> real);
   // The same for a log's file, looked for at `path` and then under another name in that folder. Null if it is not
   // there.
   std::shared_ptr<BufferedFile> add(const FileLog& log, const std::string& path);
@@ -32,8 +33,10 @@ class FileTable {
   // Drops a log, and its mark if its file can be found. The caller holds the drain lock.
   void discard(FileLog log, const std::string& path);
 
-  // Notes how to drain a file that is being closed.
+  // Notes how to drain a file.
   void remember(const Item& item);
+  uint64_t opening_of(const BufferedFile& file) const;
+  std::optional<Item> opened_by(uint64_t opening) const;
 
   std::vector<Item> items() const;
   std::vector<std::shared_ptr<BufferedFile>> files() const;

@@ -1,6 +1,8 @@
 #include "fcoll/finish.hpp"
 
 #include "fcoll/drain.hpp"
+#include "logstore/drain/burst_drain.hpp"
+#include "logstore/file/witness.hpp"
 
 namespace pmembb {
 namespace {
@@ -14,6 +16,7 @@ bool due(const BufferedFile& file) {
 
 // All that the program has done to the file, with POSIX too, is now on record as this job's doing.
 void leave_for_later(Job& job, BufferedFile& file) {
+  if (const auto bursts = file.burst_log(); bursts && file.failure()) Witness(*bursts).observe(file.real());
   auto log = file.log();
   if (!log) return;
   const bool independent = !overlaps_other_nodes(job, job.self(), file);
@@ -27,6 +30,7 @@ void leave_for_later(Job& job, BufferedFile& file) {
 
 std::vector<FailedDrain> finish(Job& job) {
   job.background().stop();
+  job.bursts().end_all();
   const Communicator& world = job.cluster().world();
   uint64_t any_files = job.files().size();
   world.reduce({&any_files, 1}, MPI_MAX);
@@ -35,13 +39,19 @@ std::vector<FailedDrain> finish(Job& job) {
   std::vector<FailedDrain> failures;
   const auto attempt = [&](BufferedFile& file, auto&& work) {
     const bool has_failed = std::ranges::find(failures, file.real().id(), &FailedDrain::file) != failures.end();
-    if (const auto failure = failure_of(work); failure && !has_failed) failures.push_back({file.real().id(), *failure});
+    if (const auto failure = failure_of(work); failure && !has_failed)
+      failures.push_back({file.real().id(), *failure, file.program_told()});
   };
   const auto meet = [&] {
     uint64_t nothing = 0;
     world.reduce({&nothing, 1}, MPI_MAX);
   };
-  for (const FileTable::Item& item : job.files().items()) attempt(*item.file, [&] { job.files().review(item.file); });
+  for (const FileTable::Item& item : job.files().items()) {
+    attempt(*item.file, [&] {
+      job.files().review(item.file);
+      if (item.file->failure()) drain_all_bursts(*item.file);
+    });
+  }
   meet();
 
   // The ranks that opened a file together drain it together, one file after another.

@@ -9,6 +9,7 @@ namespace pmembb {
 struct FailedDrain {
   FileId file;
   Error error;
+  bool program_told = false;  // An earlier call has returned an error for the file.
 };
 
 // Ends the job: drains every file but those to keep, and leaves those fit for a later job. Collective over the job,

@@ -78,6 +78,7 @@ std::shared_ptr<BufferedFile> HolderService::file_of(const FileLog& log, const s
 
 std::optional<uint64_t> HolderService::take_step(const Request& request, const std::string& path) {
   FileLog log(pool_, request.site.slot, request.site.token);
+  pool_.expect_deferred_logs();
   if (request.step == Step::kThaw) {
     thaw(log);
     return 0;

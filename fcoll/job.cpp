@@ -13,16 +13,18 @@ std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& setti
   world.reduce({&options.job, 1}, MPI_BXOR);
   std::unique_ptr<Pool> pool;
   auto failure = failure_of([&] { pool = std::make_unique<Pool>(options); });
-  if (failure) {
+  if (failure)
     failure = Error(failure->cause(), "{} is unusable on {}: {}", path_setting, host_name(), failure->what());
-    failure->worth_telling();
-  }
   world.share_failure(failure);
-  if (world.rank() == 0 && settings.size != 0 && round_down(settings.size, kPage) != pool->geometry().size) {
-    warn(fmt::format("io_pmembb_size is not applied: the pool {} is in use or holds data, and keeps its {}",
-                     quote(pool->file().path()), format_bytes(pool->geometry().size)));
-  }
   return pool;
+}
+
+Cluster join_nodes(Communicator world, Pool& pool, const Settings& settings, Mailbox::Completed completed) {
+  // A pool that only stages bursts must not take a quarter of the node's memory, as pinning it would.
+  uint64_t chosen = !settings.path.empty() || settings.size != 0 || settings.drain != DrainMode::kSync;
+  world.reduce({&chosen, 1}, MPI_MAX);
+  using enum Cluster::Rdma;
+  return {std::move(world), pool, completed, settings.require_rdma ? kRequired : chosen != 0 ? kIfPossible : kNever};
 }
 
 }  // namespace
@@ -31,13 +33,25 @@ Job::Job(Communicator world, const Settings& settings, Mailbox::Completed comple
          bool create)
     : settings_(settings),
       pool_(open_pool(world, settings, path_setting, create)),
-      cluster_(std::move(world), *pool_, completed, settings.require_rdma),
+      cluster_(join_nodes(std::move(world), *pool_, settings, completed)),
       files_(*pool_, settings.report != ReportFormat::kOff),
       service_(*pool_, cluster_, files_),
-      self_(cluster_) {
+      self_(cluster_),
+      bursts_(*pool_, settings.path, cluster_.ranks_on(cluster_.node()).size(), cluster_.spans_nodes()) {
   if (cluster_.spans_nodes()) RealFile::expect_other_nodes();
+  if (settings.size != 0 && round_down(settings.size, kPage) != pool_->geometry().size) {
+    size_notice_ = fmt::format("io_pmembb_size is not applied: the pool {} is in use or holds data, and keeps its {}",
+                               quote(pool_->file().path()), format_bytes(pool_->geometry().size));
+  }
   if (settings_.path.empty()) settings_.path = kDefaultPoolDirectory;
   settings_.size = pool_->geometry().size;
+}
+
+std::vector<std::string> Job::notices() const {
+  std::vector<std::string> lines;
+  if (!size_notice_.empty()) lines.push_back(size_notice_);
+  if (!cluster_.notice().empty()) lines.push_back(cluster_.notice());
+  return lines;
 }
 
 std::vector<Site> Job::local_sites(const BufferedFile& file) {
@@ -49,7 +63,9 @@ std::vector<Site> Job::local_sites(const BufferedFile& file) {
 }
 
 std::vector<Site> Job::sites(const BufferedFile& file) {
+  if (!pool_->knows_of_deferred_logs()) return {};
   std::vector<Site> sites = local_sites(file);
+  std::erase_if(sites, [&](const Site& site) { return FileLog(*pool_, site.slot, site.token).holds_bursts(); });
   if (!cluster_.spans_nodes()) return sites;
   file.real().status();  // Refreshes a client's cache of attributes.
   for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/settings.hpp"
+#include "fcoll/bursts.hpp"
 #include "fcoll/holder_service.hpp"
 #include "logstore/drain/background_drain.hpp"
 #include "logstore/index/file_index.hpp"
@@ -24,6 +25,9 @@ class Job {
   FileTable& files() { return files_; }
   HolderService& service() { return service_; }
   BackgroundDrain& background() { return background_; }
+  Bursts& bursts() { return bursts_; }
+  // What the user should know of how the settings have worked out, a line each.
+  std::vector<std::string> notices() const;
   const Group& self() const { return self_; }
 
   // Lets other nodes' reads and calls through, where they need this process. For long stretches without MPI calls.
@@ -31,9 +35,10 @@ class Job {
     if (Mailbox* mailbox = cluster_.mailbox()) mailbox->progress();
   }
 
-  // The logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools that are
-  // out of reach can only be another running job's, since opening the file would have failed otherwise.
+  // The deferred logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools
+  // that are out of reach can only be another running job's, since opening the file would have failed otherwise.
   std::vector<Site> sites(const BufferedFile& file);
+  // Those of either kind on this node.
   std::vector<Site> local_sites(const BufferedFile& file);
   std::vector<Holder> holders(const Group& group, std::span<const Site> sites);
 
@@ -47,7 +52,9 @@ class Job {
   FileTable files_;
   HolderService service_;
   Group self_;
+  std::string size_notice_;
   BackgroundDrain background_;
+  Bursts bursts_;
 };
 
 }  // namespace pmembb

@@ -1,6 +1,6 @@
 #include "fcoll/joint_drain.hpp"
 
-#include "logstore/drain/range_writer.hpp"
+#include "fcoll/aggregate.hpp"
 
 namespace pmembb {
 namespace {
@@ -49,17 +49,9 @@ class Drain {
     status_ = file_.real().status();
   }
 
-  std::vector<FileLog> local_logs() const {
-    std::vector<FileLog> logs;
-    for (const Site& site : sites_) {
-      if (site.node == job_.cluster().node()) logs.emplace_back(job_.pool(), site.slot, site.token);
-    }
-    return logs;
-  }
-
   void verify() {
     group_.together([&] {
-      for (FileLog& log : local_logs()) log.verify(UINT64_MAX, {0, order_.end}, true);
+      for (FileLog& log : local_logs(job_, sites_)) log.verify(UINT64_MAX, {0, order_.end}, true);
     });
     group_.at_root([&] {
       damage_ = failure_of([&] {
@@ -71,7 +63,7 @@ class Drain {
   }
 
   void write() {
-    // The root alone looks at every node, for the bounds. An aggregator looks at those that meet its domains.
+    // The root alone looks at every node, for the bounds.
     std::vector<Extent> bounds;
     group_.at_root([&] {
       for (const Holder& holder : job_.holders(group_, sites_)) {
@@ -79,40 +71,14 @@ class Drain {
       }
     });
     group_.comm().broadcast(bounds);
-    Extent span = kNowhere;
-    for (const Extent& part : bounds) span |= part;
-    DrainHints hints = order_.hints;
-    group_.comm().broadcast(hints);  // Standard hints may differ between ranks.
-    const DrainPlan plan(span, status_.block_size, hints,
-                         {group_.node_place(), group_.node_count(), group_.place_on_node(), group_.ranks_on_node()});
-    std::vector<SegmentEntry> segments;
-    for (const FileLog& log : group_.leads_node() ? local_logs() : std::vector<FileLog>()) {
-      for (const Segment& segment : log.segments()) segments.push_back(segment.entry());
-    }
-    std::vector<uint64_t> bids = plan.bids(segments);
-    if (group_.node_count() > 1) group_.comm().reduce(bids, MPI_MAX);
-
-    const std::vector<Extent> domains = plan.domains_won(bids);
-    const auto failure = failure_of([&] {
-      if (domains.empty()) return;
-      std::vector<Site> needed;
-      for (const size_t holder : holders_meeting(domains, bounds)) needed.push_back(sites_[holder]);
-      const auto index = job_.index(group_, needed, domains.front());
-      index->clip_settled(status_.size);
-      BufferedFile::Touch touch(file_);
-      RangeWriter writer(file_, *index, plan.block_size());
-      for (const Extent& domain : domains) {
-        if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
-        index->load_scope();
-        writer.write(domain, [&](const Extent& next) {
-          if (order_.progress) order_.progress(static_cast<double>(next.first - span.first) / span.size());
-          touch.renew();
-          job_.serve_others();
-          return true;
-        });
-      }
-      file_.secure_drained(order_.synced);
-    });
+    Aggregation aggregation{
+        sites_, bounds, file_.real().block_size(), order_.hints, status_.size, order_.progress, [&] {
+          file_.secure_drained(order_.synced);
+        }};
+    // Standard hints may differ between ranks, and so may what their clients say of the file system.
+    group_.comm().broadcast(aggregation.hints);
+    group_.comm().broadcast(aggregation.block_size);
+    const auto failure = aggregate(job_, group_, file_, aggregation);
     group_.meet({}, failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);
   }
 

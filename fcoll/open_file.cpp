@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/host.hpp"
 #include "fcoll/drain.hpp"
 
 namespace pmembb {
@@ -10,9 +11,7 @@ namespace {
 
 // Each closed file with pending data keeps a descriptor. The program must not run out of them on that account.
 void limit_descriptors(Job& job) {
-  rlimit limit{};
-  if (job.files().size() == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || job.files().size() <= limit.rlim_cur / 4)
-    return;
+  if (!job.pool().knows_of_deferred_logs() || job.files().size() <= resource_limit(RLIMIT_NOFILE) / 4) return;
   for (const auto& file : job.files().files()) {
     if (file->has_handles() || failure_of([&] { drain(job, job.self(), *file, Thoroughness::kOwn); })) continue;
     job.files().review(file);
@@ -22,7 +21,7 @@ void limit_descriptors(Job& job) {
 
 }  // namespace
 
-OpenFile::OpenFile(Job& job, const RealFile& real) : job_(job), file_(job.files().add(real)) {
+OpenFile::OpenFile(Job& job, std::shared_ptr<RealFile> real) : job_(job), file_(job.files().add(std::move(real))) {
   file_->count_handles(1);
   job.files().review_some();
 }
@@ -31,6 +30,7 @@ OpenFile::~OpenFile() {
   // Whatever fails here is tried again, and reported, at the end of the job.
   failure_of([&] {
     let_go();
+    job_.bursts().end(*file_);
     job_.files().review(std::exchange(file_, nullptr));
     limit_descriptors(job_);
   });
@@ -42,16 +42,16 @@ void OpenFile::let_go() {
 
 void remove_file(Job& job, const std::string& path) {
   struct stat status{};
-  std::unique_ptr<RealFile> real;
+  std::shared_ptr<RealFile> real;
   // Without access to the file there is none to its logs either.
   if (lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
     failure_of([&] { real = RealFile::open_to_drain(path); });
   }
   const std::vector<Mark> marks = real ? Marks(*real).holders() : std::vector<Mark>();
   if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);
-  if (marks.empty()) return;
+  if (!real || (marks.empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst))) return;
 
-  const std::shared_ptr<BufferedFile> file = job.files().add(*real);
+  const std::shared_ptr<BufferedFile> file = job.files().add(real);
   std::vector<Site> sites;
   for (const Mark& mark : marks) {
     const auto node = job.cluster().node_with(mark.pool);

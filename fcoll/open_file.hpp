@@ -7,7 +7,7 @@ namespace pmembb {
 // A handle's hold on a file.
 class OpenFile {
  public:
-  OpenFile(Job& job, const RealFile& real);
+  OpenFile(Job& job, std::shared_ptr<RealFile> real);
   OpenFile(const OpenFile&) = delete;
   ~OpenFile();
 

@@ -9,11 +9,12 @@ SharedCell::SharedCell(Job& job, const Group& group) : job_(job), group_(group) 
   if (group.is_root()) {
     Pool& pool = job.pool();
     const std::lock_guard lock(pool.file());
-    for (index_ = 0; index_ < kNone; ++index_) {
-      Cell& cell = pool.at<Cell>(pool.geometry().cell(index_));
+    for (uint32_t index = 0; index < pool.geometry().cell_count; ++index) {
+      Cell& cell = pool.at<Cell>(pool.geometry().cell(index));
       if (cell.job != 0 && pool.job_alive(cell.job)) continue;
       cell = {};
       cell.job = pool.job();
+      index_ = index;
       break;
     }
   }
@@ -28,7 +29,8 @@ uint64_t SharedCell::add(size_t field, int64_t amount) {
   if (group_.alone()) return reinterpret_cast<Word*>(reinterpret_cast<char*>(&own_) + field)->add(amount);
   if (index_ == kNone) {
     throw Error(Cause::kUnsupportedOperation,
-                "shared pointers and atomic mode serve at most {} files that are open at once from one node", kNone)
+                "shared pointers and atomic mode serve at most {} files that are open at once from one node",
+                job_.pool().geometry().cell_count)
         .worth_telling();
   }
   const LogOffset offset = job_.pool().geometry().cell(index_) + field;

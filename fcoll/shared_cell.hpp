@@ -21,7 +21,7 @@ class SharedCell {
   void unlock();
 
  private:
-  static constexpr uint32_t kNone = Geometry::kCellCount;
+  static constexpr uint32_t kNone = UINT32_MAX;
 
   uint64_t add(size_t field, int64_t amount);
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "fcoll/joint_bursts.hpp"
 #include "mpiio/handle.hpp"
 
 namespace pmembb {
@@ -10,6 +11,10 @@ namespace {
 // Most programs move plain arrays, which need no decoding.
 bool is_plain(const View& view, const Transfer::Memory& memory) {
   return !view.external() && ompi_datatype_is_contiguous_memory_layout(memory.type, memory.count) != 0;
+}
+
+std::byte* first_byte_of(const Transfer::Memory& memory) {
+  return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(memory.buffer) + memory.type->super.true_lb);
 }
 
 }  // namespace
@@ -52,14 +57,21 @@ uint64_t Handle::move(const Access& access, uint64_t position, uint64_t file_byt
     reader_.forget();
   }
   const Transfer::Memory& memory = access.memory;
-  if (!is_plain(view_, memory)) {
-    return access.direction == Direction::kWrite ? transfer_.write(writer_, view_, position, memory)
-                                                 : transfer_.read(reader_, view_, position, memory);
+  if (access.direction == Direction::kWrite)
+    return telling_program([&] { return write(memory, position, file_bytes); });
+  return is_plain(view_, memory) ? reader_.read(view_, position, first_byte_of(memory), file_bytes)
+                                 : transfer_.read(reader_, view_, position, memory);
+}
+
+uint64_t Handle::write(const Transfer::Memory& memory, uint64_t position, uint64_t file_bytes) {
+  uint64_t moved = file_bytes;
+  if (is_plain(view_, memory)) {
+    writer_.write(view_, position, first_byte_of(memory), file_bytes);
+  } else {
+    moved = transfer_.write(writer_, view_, position, memory);
   }
-  auto* bytes = reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(memory.buffer) + memory.type->super.true_lb);
-  if (access.direction == Direction::kRead) return reader_.read(view_, position, bytes, file_bytes);
-  writer_.write(view_, position, bytes, file_bytes);
-  return file_bytes;
+  if (atomic_ && orders_nodes()) job_.bursts().end(*file_);  // The lock is about to pass to another node.
+  return moved;
 }
 
 uint64_t Handle::access(const Access& access) {
@@ -84,21 +96,38 @@ uint64_t Handle::take_turn(uint64_t file_bytes) {
   return group_.meet({.sum = start}, failure).sum + end - file_bytes;
 }
 
-// Data never moves between ranks here: the log takes any pattern at full speed, and the drain does the aggregating.
-// The meetings order the call against what comes before and after it on other ranks.
+// Writes that follow each other quickly are a burst, however long the ranks wait for each other in between.
+template <typename Wait>
+void Handle::waiting_for_others(const Access& access, Wait&& wait) {
+  if (access.direction == Direction::kRead || !drains_at_close() || group_.alone()) return wait();
+  const uint64_t start = nanoseconds();
+  wait();
+  const auto lock = exclude_threads();
+  writer_.bursts().excuse(nanoseconds() - start);
+}
+
+// The log takes any pattern at full speed, so data moves between ranks only in a drain. The meetings order the call
+// against what comes before and after it on other ranks. Between nodes that ends a burst.
 uint64_t Handle::access_together(const Access& access) {
   uint64_t bytes = 0;
-  enter(failure_of([&] { bytes = checked_file_bytes(access); }));
+  waiting_for_others(access, [&] { enter(failure_of([&] { bytes = checked_file_bytes(access); })); });
   const uint64_t turn = access.pointer == Pointer::kShared ? take_turn(bytes) : 0;
   uint64_t moved = 0;
-  estimate_pending(failure_of([&] {
+  const auto failure = failure_of([&] {
     if (access.pointer != Pointer::kShared) {
       moved = this->access(access);
     } else {
       const auto lock = exclude_threads();
       moved = move(access, turn, bytes);
     }
-  }));
+  });
+  waiting_for_others(access, [&] {
+    const Bursts::Hold hold(job_.bursts());
+    const bool has_burst = access.direction == Direction::kWrite && orders_nodes() && end_other_bursts();
+    if (estimate_pending(failure, has_burst ? 1 : 0) == 0) return;
+    telling_program([&] { end_bursts_together(job_, group_, *file_, hints_.drain_hints()); });
+    estimate_pending(std::nullopt);
+  });
   return moved;
 }
 

@@ -2,22 +2,29 @@
 
 #include "mpiio/handle.hpp"
 
+#include <filesystem>
+
 #include "fcoll/claim.hpp"
 #include "fcoll/direct_change.hpp"
+#include "fcoll/joint_bursts.hpp"
 
 namespace pmembb {
 
-Handle::Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> real, Hints hints)
+Handle::Handle(Job& job, MPI_File owner, Group group, const std::string& path, std::shared_ptr<RealFile> real,
+               Hints hints)
     : job_(job),
       owner_(owner),
       group_(std::move(group)),
       real_(std::move(real)),
-      file_(job, *real_),
+      file_(job, real_),
       cell_(job, group_),
       reader_(job, group_, *file_, *real_),
-      writer_(job, file_.shared(), reader_, group_.alone(), opal_using_threads()),
+      writer_(job, file_.shared(), reader_, opal_using_threads()),
       hints_(hints),
       agreed_hints_(std::move(hints)) {
+  if (std::error_code unknown; has_mode(MPI_MODE_DELETE_ON_CLOSE) && std::filesystem::is_symlink(path, unknown)) {
+    link_to_delete_ = std::filesystem::absolute(path);
+  }
   adopt(agreed_hints_);
   claim(job, group_, *file_, Claimant::kProgram);
   if (!group_.alone()) {
@@ -27,9 +34,10 @@ Handle::Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> 
     static std::atomic<uint64_t> last = 0;
     last = opening_ = std::max(opening_, last + (uint64_t{1} << kRankBits));
     group_.comm().broadcast(opening_);
+    if (writable()) job_.files().remember({file_.shared(), opening_, hints_.drain_hints()});
   }
   if (writable() && job.cluster().spans_nodes() && group_.comm().size() == job.cluster().world().size() &&
-      group_.leads_node()) {
+      group_.leads_node() && job.pool().knows_of_deferred_logs()) {
     release_written(job);
   }
   if (has_mode(MPI_MODE_APPEND)) {
@@ -61,7 +69,7 @@ MPI_Offset Handle::size() {
 
 void Handle::set_size(MPI_Offset size) {
   reporting([&] {
-    enter(failure_of([&] { check_resize(size); }), size);
+    enter_to_resize(size);
     resize(job_, group_, *file_, size, hints_.drain_hints());
     forget_others();
     count_pending();
@@ -70,7 +78,7 @@ void Handle::set_size(MPI_Offset size) {
 
 void Handle::preallocate(MPI_Offset size) {
   reporting([&] {
-    enter(failure_of([&] { check_resize(size); }), size);
+    enter_to_resize(size);
     group_.at_root([&] {
       if (size == 0) return;
       change_directly(job_, *file_, !job_.sites(*file_).empty(), [&](auto&) {
@@ -89,19 +97,58 @@ void Handle::check_resize(MPI_Offset size) const {
   require_seekable();
 }
 
+void Handle::enter_to_resize(MPI_Offset size) {
+  const auto bad = failure_of([&] { check_resize(size); });
+  if (const auto amiss = telling_program([&] { return enter_ending_bursts(bad, size); })) throw Error(*amiss);
+}
+
 void Handle::forget_others() {
   const auto lock = exclude_threads();
   reader_.forget();
 }
 
+bool Handle::end_other_bursts() {
+  job_.bursts().end_all(writable() ? &*file_ : nullptr);
+  return writable() && file_->burst_log() && !file_->failure();
+}
+
+void Handle::enter(std::optional<Error> failure, uint64_t argument) {
+  if (!orders_nodes()) return void(agree(std::move(failure), argument, 0));
+  const Bursts::Hold hold(job_.bursts());
+  uint64_t bursts = 1;
+  failure = failure_of([&] { bursts = agree(std::move(failure), argument, end_other_bursts() ? 1 : 0); });
+  // The data stays in the log, and a sync or close reports.
+  if (bursts != 0) failure_of([&] { end_bursts_together(job_, group_, *file_, hints_.drain_hints()); });
+  if (failure) throw Error(*failure);
+}
+
+std::optional<Error> Handle::enter_ending_bursts(std::optional<Error> failure, uint64_t argument) {
+  constexpr uint64_t kDeferred = uint64_t{1} << 32;
+  const Bursts::Hold hold(job_.bursts());
+  if (orders_nodes()) end_other_bursts();
+  const bool has_burst = writable() && file_->burst_log();
+  const uint64_t own = (has_burst ? 1 : 0) + (job_.pool().knows_of_deferred_logs() ? kDeferred : 0);
+  uint64_t counts = 1 + kDeferred;
+  failure = failure_of([&] { counts = agree(std::move(failure), argument, own); });
+  may_have_deferred_logs_ = counts >= kDeferred;
+  if (counts % kDeferred == 0) {
+    failure_of([&] { job_.bursts().end(*file_); });  // The file keeps a failure for `make_whole`.
+  } else if (auto stuck = failure_of([&] { end_bursts_together(job_, group_, *file_, hints_.drain_hints()); })) {
+    stuck->tell();
+    failure_of([&] { file_->persist(); });  // The log is all that there is, for now.
+    throw Error(*stuck);
+  }
+  return failure;
+}
+
 // Begins a call that ends the ranks' writes so far.
-void Handle::stop_writing(const std::optional<Error>& failure, uint64_t argument) {
+std::optional<Error> Handle::stop_writing(const std::optional<Error>& failure, uint64_t argument) {
   const auto own = failure_of([&] {
     const auto lock = exclude_threads();
     reader_.forget();
-    writer_.rest();
+    writer_.deferred().rest();
   });
-  enter(failure ? failure : own, argument);
+  return enter_ending_bursts(failure ? failure : own, argument);
 }
 
 void Handle::persist() {
@@ -111,7 +158,9 @@ void Handle::persist() {
 }
 
 void Handle::make_whole(Thoroughness thoroughness, bool synced) {
-  auto failure = failure_of([&] { drain(job_, group_, *file_, thoroughness, hints_.drain_hints(), synced); });
+  auto failure = failure_of([&] {
+    if (may_have_deferred_logs_) drain(job_, group_, *file_, thoroughness, hints_.drain_hints(), synced);
+  });
   if (failure) {
     failure->tell();
     failure_of([&] { file_->persist(); });  // The log is all that there is, for now.
@@ -120,6 +169,8 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
   group_.together([&] {
     const Counters::Timer timer(file_->counters(), kNanosecondsBlocked);
     const auto failure = failure_of([&] {
+      // A client that held lone writes back reports their failure only once.
+      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
       if (!synced) {
         file_->real().flush();
         file_->persist();
@@ -129,27 +180,34 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
     });
     if (failure) throw Error(*failure).worth_telling();
   });
+  file_->set_failure(std::nullopt);
 }
 
 void Handle::hand_to_background() {
   drain_in_background(job_, group_, file_.shared(), hints_.settings().drain_rate, hints_.drain_hints());
 }
 
+void Handle::make_safe() {
+  if (drains_at_close()) return make_whole(Thoroughness::kOwn, true);
+  if (!writable()) return;
+  const bool in_background = hints_.settings().drain == DrainMode::kBackground;
+  const auto behind = in_background ? file_->failure() : std::nullopt;
+  persist();
+  // A library may now open the file again, and check its signature with POSIX. Each settling ends the segments.
+  if (!std::exchange(has_synced_, true)) settle(job_, group_, *file_);
+  if (in_background) hand_to_background();
+  group_.meet({}, behind);
+}
+
 void Handle::sync() {
   reporting([&] {
     // An earlier failure is no reason to leave the data unsafe now.
-    const auto earlier = failure_of([&] { stop_writing(std::exchange(unreported_, std::nullopt)); });
-    const DrainMode mode = hints_.settings().drain;
-    if (drains_at_close()) {
-      make_whole(Thoroughness::kOwn, true);
-    } else if (writable()) {
-      const auto behind = mode == DrainMode::kBackground ? file_->failure() : std::nullopt;
-      persist();
-      // A library may now open the file again, and check its signature with POSIX. Each settling ends the segments.
-      if (!std::exchange(has_synced_, true)) settle(job_, group_, *file_);
-      if (mode == DrainMode::kBackground) hand_to_background();
-      group_.meet({}, behind);
-    }
+    const auto earlier = telling_program([&] {
+      auto amiss = stop_writing(std::exchange(unreported_, std::nullopt));
+      make_safe();
+      return amiss;
+    });
+    file_->set_program_told(false);
     count_pending();
     if (earlier) throw Error(*earlier);
     status_ = "ok";
@@ -171,17 +229,30 @@ void Handle::note_mode() {
   job_.files().remember({file_.shared(), opening_, hints_.drain_hints()});
 }
 
+void Handle::delete_file() { remove_file(job_, link_to_delete_.empty() ? real_->path() : link_to_delete_); }
+
 void Handle::close() {
+  const auto failure = failure_of([&] { finish_closing(); });
+  if (!failure) return;
+  // One rank that has been given an error for the file is enough for the program to know.
+  file_->set_program_told(group_.meet({.sum = file_->program_told() ? 1U : 0U}).sum != 0);
+  throw Error(*failure);
+}
+
+void Handle::finish_closing() {
   // Hints that differ between ranks have been put back by now, and must not keep the data from its file.
-  if (auto failure = failure_of([&] { enter(failure_of([&] { writer_.end(); })); })) failure->tell();
+  const auto stuck = failure_of([&] {
+    if (auto amiss = enter_ending_bursts(failure_of([&] { writer_.deferred().end(); }))) amiss->tell();
+  });
   note_mode();
   file_.let_go();
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE)) {
     group_.meet();
-    failure_of([&] { group_.at_root([&] { remove_file(job_, real_->path()); }); });
+    failure_of([&] { group_.at_root([&] { delete_file(); }); });
     // A file that has another name, or could not be deleted, still needs its data.
-    if (group_.meet({.sum = file_->real().status().deleted}).sum != 0) return;
+    if (group_.meet({.sum = file_->real().status().deleted && !real_->opened_nameless()}).sum != 0) return;
   }
+  if (stuck && writable()) throw Error(*stuck);
   if (drains_at_close()) {
     make_whole(Thoroughness::kOwn, false);
   } else if (writable()) {
@@ -192,10 +263,10 @@ void Handle::close() {
 }
 
 void Handle::abandon() {
-  writer_.end();
+  writer_.deferred().end();
   note_mode();
   file_.let_go();
-  if (has_mode(MPI_MODE_DELETE_ON_CLOSE) && group_.is_root()) remove_file(job_, real_->path());
+  if (has_mode(MPI_MODE_DELETE_ON_CLOSE) && group_.is_root()) delete_file();
   if (writable() && hints_.settings().drain == DrainMode::kKeep) {
     file_->persist();
     settle(job_, job_.self(), *file_);

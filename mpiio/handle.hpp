@@ -25,8 +25,8 @@ class Handle {
     Transfer::Memory memory;
   };
 
-  // Collective. `real` is the open file.
-  Handle(Job& job, MPI_File owner, Group group, std::unique_ptr<RealFile> real, Hints hints);
+  // Collective. `real` is the file that `path` has led to.
+  Handle(Job& job, MPI_File owner, Group group, const std::string& path, std::shared_ptr<RealFile> real, Hints hints);
 
   // In access.cpp. The accesses return the bytes of memory that were moved.
   uint64_t access(const Access& access);
@@ -55,6 +55,8 @@ class Handle {
   // Does without the other ranks what close must do before the job can end.
   void abandon();
   bool drains_at_close() const { return writable() && hints_.settings().drain == DrainMode::kSync; }
+  bool has_pending_data() const { return file_->log() || file_->burst_log(); }
+  bool program_told() const { return file_->program_told(); }
   const FileId& file_id() const { return real_->id(); }
   MPI_File owner() const { return owner_; }
 
@@ -81,33 +83,55 @@ class Handle {
   uint64_t checked_file_bytes(const Access& access) const;
   uint64_t bytes_of_etypes(MPI_Offset offset) const;
   uint64_t move(const Access& access, uint64_t position, uint64_t file_bytes);
+  uint64_t write(const Transfer::Memory& memory, uint64_t position, uint64_t file_bytes);
+  template <typename Wait>
+  void waiting_for_others(const Access& access, Wait&& wait);
   uint64_t take_turn(uint64_t file_bytes);
   uint64_t sought(uint64_t position, MPI_Offset offset, int whence);
   void set_shared_position(uint64_t position);
 
   // The meeting with which a collective call begins. It finds hints, or an `argument`, that differ between ranks.
+  // Returns the sum of the ranks' `counts`.
+  uint64_t agree(std::optional<Error> failure, uint64_t argument, uint64_t counts);
+  // The same for a call that leaves the data where it is, unless it lets other nodes learn of a burst.
   void enter(std::optional<Error> failure = std::nullopt, uint64_t argument = 0);
+  // Whether a collective call can tell another node, by whatever detour, of this rank's writes.
+  bool orders_nodes() const { return job_.cluster().spans_nodes() && !group_.alone(); }
+  // For the start of a meeting of such a call. Ends the bursts to other files, and says if this file has one to end.
+  bool end_other_bursts();
+  // Begins a call that puts the file's bursts in the real file. It returns once they are there, with what the meeting
+  // has found amiss, and throws if they cannot be drained.
+  std::optional<Error> enter_ending_bursts(std::optional<Error> failure = std::nullopt, uint64_t argument = 0);
   // Runs the rest of a collective call, and brings what MPI_File_get_info reports up to date.
   template <typename Work>
   void reporting(Work&& work);
+  // Runs work on the file's data, whose failure the call will return to the program.
+  template <typename Work>
+  auto telling_program(Work&& work);
   void note_outcome(const std::optional<Error>& failure);
   void adopt(const Hints& hints);
-  void stop_writing(const std::optional<Error>& failure, uint64_t argument = 0);
+  std::optional<Error> stop_writing(const std::optional<Error>& failure, uint64_t argument = 0);
+  void enter_to_resize(MPI_Offset size);
+  void finish_closing();
+  void delete_file();
   void forget_others();
   void persist();
   void make_whole(Thoroughness thoroughness, bool synced);
+  void make_safe();
   void note_mode();
   void flush(Flush command);
   void hand_to_background();
   void count_pending();
-  void estimate_pending(std::optional<Error> failure);
+  // Returns the greatest `opinion` of any rank.
+  uint64_t estimate_pending(std::optional<Error> failure, uint64_t opinion = 0);
   int64_t growth() const;
   void drop_notes();
 
   Job& job_;
   MPI_File owner_;
   Group group_;
-  std::unique_ptr<RealFile> real_;
+  std::string link_to_delete_;  // For MPI_MODE_DELETE_ON_CLOSE, if the program named a symbolic link.
+  std::shared_ptr<RealFile> real_;
   OpenFile file_;
   uint64_t opening_ = 0;
   SharedCell cell_;
@@ -124,6 +148,7 @@ class Handle {
   uint64_t position_ = 0;
   bool atomic_ = false;
   bool has_synced_ = false;
+  bool may_have_deferred_logs_ = false;  // On any of the group's nodes, as of the last `enter_ending_bursts`.
   std::optional<uint64_t> split_result_;
 
   Hints hints_;
@@ -141,6 +166,16 @@ void Handle::reporting(Work&& work) {
   const auto failure = failure_of(work);
   note_outcome(failure);
   if (failure) throw Error(*failure);
+}
+
+template <typename Work>
+auto Handle::telling_program(Work&& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.cause() != Cause::kConversion) file_->set_program_told(true);
+    throw;
+  }
 }
 
 }  // namespace pmembb

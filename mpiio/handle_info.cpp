@@ -11,6 +11,7 @@ void Handle::adopt(const Hints& hints) {
   hints_ = hints;
   const Settings& settings = hints_.settings();
   reader_.set_consistency(settings.consistency);
+  if (settings.drain != DrainMode::kSync) job_.pool().expect_deferred_logs();
   writer_.set_mode(settings.drain, settings.drain_rate);
   if (settings.drain != before && (settings.drain == DrainMode::kManual || settings.drain == DrainMode::kKeep)) {
     job_.background().cancel(*file_);
@@ -18,14 +19,14 @@ void Handle::adopt(const Hints& hints) {
   job_.background().set_rate(*file_, settings.drain_rate);
 }
 
-void Handle::enter(std::optional<Error> failure, uint64_t argument) {
+uint64_t Handle::agree(std::optional<Error> failure, uint64_t argument, uint64_t counts) {
   const std::array<uint64_t, 2> opinions{hints_.digest(), argument};
   const uint64_t opinion = opinions[0] ^ opinions[1] * 0x9e3779b97f4a7c15;
   Group::Tally tally;
-  failure = failure_of([&] { tally = group_.meet({.opinion = opinion}, std::move(failure)); });
+  failure = failure_of([&] { tally = group_.meet({.sum = counts, .opinion = opinion}, std::move(failure)); });
   if (!failure && tally.unanimous) {
     if (agreed_hints_.digest() != opinions[0]) agreed_hints_ = hints_;
-    return;
+    return tally.sum;
   }
   const bool hints_differ = !group_.meet({.opinion = opinions[0]}).unanimous;
   if (hints_differ) adopt(agreed_hints_);
@@ -42,7 +43,7 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
     if (key == Hints::kFlush) {
       Settings command;
       const auto bad = failure_of([&] { setting_named("flush").assign(key, value, command); });
-      stop_writing(bad, static_cast<uint64_t>(command.flush));
+      if (const auto amiss = stop_writing(bad, static_cast<uint64_t>(command.flush))) throw Error(*amiss);
       flush(command.flush);
     } else {
       // Open MPI calls this once a key, so a rank that lacks the key would never come to a meeting here. Differences
@@ -67,19 +68,24 @@ int64_t Handle::growth() const {
 }
 
 void Handle::count_pending() {
-  const auto log = group_.leads_node() ? file_->log() : std::nullopt;
+  uint64_t bytes = 0;
+  if (group_.leads_node()) {
+    for (const auto& log : {file_->log(), file_->burst_log()}) bytes += log ? log->unwritten_bytes() : 0;
+  }
   counted_growth_ = growth();
-  pending_ = counted_pending_ = group_.meet({.sum = log ? log->unwritten_bytes() : 0}).sum;
+  pending_ = counted_pending_ = group_.meet({.sum = bytes}).sum;
 }
 
 // Calls that move data are too frequent to look at the logs, and reckon from the counters.
-void Handle::estimate_pending(std::optional<Error> failure) {
-  const auto growth = static_cast<int64_t>(
-      group_.meet({.sum = static_cast<uint64_t>(this->growth() - counted_growth_)}, std::move(failure)).sum);
-  const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_) + growth, 0);
-  if (std::exchange(pending_, pending) == pending) return;
-  drop_notes();
-  info_->set(Hints::kPendingBytes, std::to_string(pending));
+uint64_t Handle::estimate_pending(std::optional<Error> failure, uint64_t opinion) {
+  const Group::Tally tally =
+      group_.meet({static_cast<uint64_t>(growth() - counted_growth_), opinion}, std::move(failure));
+  const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_ + tally.sum), 0);
+  if (std::exchange(pending_, pending) != pending) {
+    drop_notes();
+    info_->set(Hints::kPendingBytes, std::to_string(pending));
+  }
+  return tally.opinion;
 }
 
 void Handle::note_outcome(const std::optional<Error>& failure) {

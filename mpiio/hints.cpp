@@ -45,7 +45,7 @@ void Hints::apply(const std::string& key, const std::string& value) {
 }
 
 void Hints::warn_if_unknown(const std::string& key) const {
-  static const std::vector<std::string> known = keys();
+  static const auto& known = *new std::vector(keys());  // Programs call MPI after static objects have gone.
   if (speaks_ && absl::StartsWithIgnoreCase(key, "pmembb_") && std::ranges::find(known, key) == known.end()) {
     warn_once(fmt::format("the hint {} is unknown, and is ignored", quote(key)));
   }

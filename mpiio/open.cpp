@@ -6,6 +6,8 @@
 #include <bit>
 
 #include "fcoll/claim.hpp"
+#include "fcoll/dead_bursts.hpp"
+#include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/striping.hpp"
 
 namespace pmembb {
@@ -25,22 +27,32 @@ bool is_special(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+// A killed job's agent may still be at work on the file, or may have died too.
+void finish_dead_bursts(Job& job, const FileId& file) {
+  const auto of_file = [&](const FileLog& log) { return log.id().same_inode(file); };
+  DeadBursts(job.pool(), job.files(), DeadBursts::Role::kUser, of_file).finish_and_tell();
+}
+
 // The stock component knows nothing of logs, so the real file must be whole first.
 void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path) {
   comm.share_failure(failure_of([&] {
-    std::unique_ptr<RealFile> real;
+    std::shared_ptr<RealFile> real;
     // What keeps the file from being opened is for the stock component to report.
     if (comm.rank() != 0 || is_special(path) || failure_of([&] { real = RealFile::open_to_drain(path); })) return;
+    if (job != nullptr) finish_dead_bursts(*job, real->id());
+    if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
+      drain_all_bursts(*OpenFile(*job, real));
     const Marks marks(*real);
     if (marks.holders().empty()) return;
     if (job == nullptr) throw out_of_reach(*real, marks, marks.holders());
-    const OpenFile file(*job, *real);
+    const OpenFile file(*job, real);
     claim(*job, job->self(), *file, Claimant::kProgram);
     drain(*job, job->self(), *file, Thoroughness::kWhole);
   }));
 }
 
-std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string& path, int mode, const Hints& hints) {
+std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const std::string& path, int mode,
+                                          const Hints& hints) {
   const mode_t permissions = hints.file_permissions();
   const int flags = (mode & MPI_MODE_RDONLY) != 0 ? O_RDONLY : (mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY : O_RDWR;
   constexpr mode_t kOwner = S_IRUSR | S_IWUSR;
@@ -59,6 +71,7 @@ std::unique_ptr<RealFile> open_everywhere(const Group& group, const std::string&
   }
   group.together([&] {
     if (!real) real = RealFile::open(path, flags);
+    if (group.leads_node()) finish_dead_bursts(job, real->id());
   });
   if (struct stat status{}; lent && fstat(real->descriptor().get(), &status) == 0) {
     fchmod(real->descriptor().get(), status.st_mode & permissions);
@@ -77,6 +90,9 @@ std::string path_of(const char* name) {
 
 std::unique_ptr<Handle> open(Job* job, MPI_File file) {
   const std::string path = path_of(file->f_filename);
+  if (job != nullptr) job->bursts().agent().connect();
+  // Opening a file together orders the ranks, as any message would.
+  if (job != nullptr && job->cluster().spans_nodes() && ompi_comm_size(file->f_comm) > 1) job->bursts().end_all();
   Communicator comm = Communicator::split(file->f_comm);
   if (job == nullptr || !open_mpi::within_job(file->f_comm)) {
     prepare_for_stock(job, comm, path);
@@ -106,14 +122,18 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
     return nullptr;
   }
 
-  auto real = open_everywhere(group, path, file->f_amode, hints);
+  auto real = open_everywhere(*job, group, path, file->f_amode, hints);
   // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
   if ((file->f_amode & MPI_MODE_RDONLY) == 0 &&
       !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
+    // The stock component must still be able to create it.
+    group.at_root([&] {
+      if ((file->f_amode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
+    });
     prepare_for_stock(job, Communicator(), path);
     return nullptr;
   }
-  return std::make_unique<Handle>(*job, file, std::move(group), std::move(real), std::move(hints));
+  return std::make_unique<Handle>(*job, file, std::move(group), path, std::move(real), std::move(hints));
 }
 
 }  // namespace pmembb

@@ -3,7 +3,8 @@ add_library(pmembb_adapter STATIC open_mpi.cpp progress_hook.cpp)
 target_include_directories(pmembb_adapter SYSTEM PUBLIC ${OPEN_MPI_INTERNAL_INCLUDE_DIRS})
 target_link_libraries(pmembb_adapter PUBLIC pmembb_rma)
 
-add_library(mca_io_pmembb SHARED components.cpp file_info.cpp message_hook.cpp module.cpp runtime.cpp)
+add_library(mca_io_pmembb SHARED
+  barrier_module.cpp call_hook.cpp components.cpp file_info.cpp message_hook.cpp module.cpp parameters.cpp runtime.cpp)
 target_link_libraries(mca_io_pmembb PRIVATE pmembb_mpiio)
 target_compile_definitions(mca_io_pmembb PRIVATE
   PMEMBB_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} PMEMBB_VERSION_MINOR=${PROJECT_VERSION_MINOR}

@@ -1,11 +1,12 @@
 // What Open MPI loads: the io component, a hook that starts pmembb at the end of MPI_Init, and a coll component that
-// carries the clock on barriers. All three are in one library, since they share its state; the files named after the
+// gets the barriers. All three are in one library, since they share its state; the files named after the
 // other two only depend on it.
 
 #include "mpiio/errors.hpp"
 #include "mpiio/open.hpp"
-#include "ompi/message_hook.hpp"
+#include "ompi/barrier_module.hpp"
 #include "ompi/module.hpp"
+#include "ompi/parameters.hpp"
 #include "ompi/runtime.hpp"
 
 extern "C" {
@@ -37,18 +38,7 @@ int read_counter(const mca_base_pvar_t* variable, void* value, void* /*object*/)
 int register_variables() {
   if (!open_mpi::series_mismatch().empty()) return OMPI_SUCCESS;
   const mca_base_component_t* component = &mca_io_pmembb_component.io_version;
-  for (size_t index = 0; const Setting& setting : setting_table()) {
-    char*& text = runtime::parameter_texts()[index++];
-    if (setting.scope == Setting::Scope::kHint) continue;
-    std::string initial = setting.show({});
-    text = initial.data();  // Open MPI copies it.
-    const std::string hint = setting.scope == Setting::Scope::kBoth ? " Also the hint " + setting.hint() + "." : "";
-    const std::string help = fmt::format("{}. Accepts {}.{}", setting.help, setting.accepts, hint);
-    const int variable =
-        mca_base_component_var_register(component, setting.name, help.c_str(), MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
-                                        mca_base_var_flag_t{}, OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, &text);
-    if (variable < 0) text = nullptr;
-  }
+  parameters::declare(component);
   for (size_t counter = 0; counter < kCounterCount; ++counter) {
     mca_base_component_pvar_register(
         component, kCounterNames[counter].name, kCounterNames[counter].help, OPAL_INFO_LVL_4,
@@ -72,21 +62,11 @@ int offer_to_delete(const char* /*name*/, opal_info_t* /*info*/, mca_io_base_del
 
 int delete_file(const char* name, opal_info_t* /*info*/, mca_io_base_delete_t* /*data*/) {
   return guarded([&] {
+    const Bursts::Inside inside;
     const std::string path = path_of(name);
     if (Job* job = runtime::job()) return remove_file(*job, path);
     if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);
   });
-}
-
-mca_coll_base_module_t* offer_barrier(MPI_Comm comm, int* priority) {
-  if (OMPI_COMM_IS_INTER(comm) || !ompi_group_have_remote_peers(comm->c_local_group) || !open_mpi::within_job(comm)) {
-    return nullptr;
-  }
-  auto* module = OBJ_NEW(mca_coll_base_module_t);
-  module->coll_module_enable = [](auto...) -> int { return OMPI_SUCCESS; };
-  module->coll_barrier = [](MPI_Comm comm, mca_coll_base_module_t*) { return MessageHook::barrier(comm); };
-  *priority = 100;
-  return module;
 }
 
 }  // namespace
@@ -117,7 +97,9 @@ const ompi_hook_base_component_1_0_0_t mca_hook_pmembb_component{
         },
     .hookm_mpi_init_bottom =
         [](auto...) {
-          if (pmembb::wanted()) pmembb::guarded(pmembb::runtime::start);
+          if (!pmembb::wanted()) return;
+          pmembb::register_variables();  // Open MPI would only do so at the first open.
+          pmembb::guarded(pmembb::runtime::start);
         },
 };
 

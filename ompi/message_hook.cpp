@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "mpiio/errors.hpp"
-#include "ompi/open_mpi.hpp"
+#include "ompi/runtime.hpp"
 
 namespace pmembb {
 namespace {
@@ -13,10 +13,13 @@ mca_pml_base_module_t stock;
 
 // Open MPI reuses request objects, so this does not grow with the number of requests made.
 std::mutex persistent_mutex;
-absl::flat_hash_map<MPI_Request, int> persistent_peers;
+auto& persistent_peers =
+    *new absl::flat_hash_map<MPI_Request, int>;  // Programs call MPI after static objects have gone.
 
 int precede(MPI_Comm comm, int peer) {
-  if (hooked == nullptr || comm == hooked->mailbox()->comm() || peer < 0) return MPI_SUCCESS;
+  if (hooked == nullptr || comm == hooked->mailbox()->comm()) return MPI_SUCCESS;
+  runtime::end_bursts();
+  if (peer < 0) return MPI_SUCCESS;
   return guarded([&] {
     hooked->mailbox()->poll(true);  // What this rank has been told must reach its node before the message does.
     if (!hooked->gossip()->has_begun()) return;
@@ -32,14 +35,25 @@ int send(const void* buffer, size_t count, MPI_Datatype type, int peer, int tag,
   return code != MPI_SUCCESS ? code : (stock.*kSend)(buffer, count, type, peer, tag, mode, comm, rest...);
 }
 
+template <auto kReceive, typename Last>
+int receive(void* buffer, size_t count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, Last last) {
+  const int code = precede(comm, peer);
+  return code != MPI_SUCCESS ? code : (stock.*kReceive)(buffer, count, type, peer, tag, comm, last);
+}
+
+template <auto kReceive, typename Last>
+int receive_probed(void* buffer, size_t count, MPI_Datatype type, MPI_Message* message, Last last) {
+  const int code = precede((*message)->comm, (*message)->peer);
+  return code != MPI_SUCCESS ? code : (stock.*kReceive)(buffer, count, type, message, last);
+}
+
 int start(size_t count, MPI_Request* requests) {
   for (MPI_Request request : std::span(requests, count)) {
     std::unique_lock lock(persistent_mutex);
     const auto known = persistent_peers.find(request);
     const int peer = known == persistent_peers.end() ? -1 : known->second;
     lock.unlock();
-    if (const int code = peer < 0 ? MPI_SUCCESS : precede(request->req_mpi_object.comm, peer); code != MPI_SUCCESS)
-      return code;
+    if (const int code = precede(request->req_mpi_object.comm, peer); code != MPI_SUCCESS) return code;
   }
   const std::vector<MPI_Request> before(requests, requests + count);
   const int code = stock.pml_start(count, requests);
@@ -53,47 +67,44 @@ int start(size_t count, MPI_Request* requests) {
   return code;
 }
 
+int note_persistent(int code, MPI_Request request, int peer) {
+  return code != MPI_SUCCESS ? code : guarded([&] {
+    const std::lock_guard lock(persistent_mutex);
+    persistent_peers[request] = peer;
+    request->req_start = start;
+  });
+}
+
 int prepare_send(const void* buffer, size_t count, MPI_Datatype type, int peer, int tag, mca_pml_base_send_mode_t mode,
                  MPI_Comm comm, MPI_Request* request) {
   const int code = stock.pml_isend_init(buffer, count, type, peer, tag, mode, comm, request);
-  return code != MPI_SUCCESS ? code : guarded([&] {
-    const std::lock_guard lock(persistent_mutex);
-    persistent_peers[*request] = peer;
-    (*request)->req_start = start;
-  });
+  return note_persistent(code, *request, peer);
 }
 
 int prepare_receive(void* buffer, size_t count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
                     MPI_Request* request) {
   const int code = stock.pml_irecv_init(buffer, count, type, peer, tag, comm, request);
-  const std::lock_guard lock(persistent_mutex);
-  if (code == MPI_SUCCESS) persistent_peers.erase(*request);  // Its object may have served a send before.
-  return code;
+  return note_persistent(code, *request, peer);
 }
 
 }  // namespace
 
-MessageHook::MessageHook(Cluster& cluster) {
-  if (!cluster.spans_nodes()) return;
-  hooked = &cluster;
+MessageHook::MessageHook(Job& job) {
+  if (!job.cluster().spans_nodes()) return;
+  hooked = &job.cluster();
   stock = mca_pml;
   mca_pml.pml_send = send<&mca_pml_base_module_t::pml_send>;
   mca_pml.pml_isend = send<&mca_pml_base_module_t::pml_isend, MPI_Request*>;
+  mca_pml.pml_recv = receive<&mca_pml_base_module_t::pml_recv>;
+  mca_pml.pml_irecv = receive<&mca_pml_base_module_t::pml_irecv>;
+  mca_pml.pml_mrecv = receive_probed<&mca_pml_base_module_t::pml_mrecv>;
+  mca_pml.pml_imrecv = receive_probed<&mca_pml_base_module_t::pml_imrecv>;
   mca_pml.pml_isend_init = prepare_send;
   mca_pml.pml_irecv_init = prepare_receive;
 }
 
 MessageHook::~MessageHook() {
   if (std::exchange(hooked, nullptr) != nullptr) mca_pml = stock;
-}
-
-int MessageHook::barrier(MPI_Comm comm) {
-  return guarded([&] {
-    Gossip::Summary summary = hooked != nullptr ? hooked->gossip()->summary() : Gossip::Summary{};
-    check(comm->c_coll->coll_allreduce(MPI_IN_PLACE, summary.data(), summary.size(), MPI_UINT64_T, MPI_MAX, comm,
-                                       comm->c_coll->coll_allreduce_module));
-    if (hooked != nullptr) hooked->gossip()->conclude(summary, comm);
-  });
 }
 
 }  // namespace pmembb

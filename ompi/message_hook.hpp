@@ -1,20 +1,18 @@
 #pragma once
 
-#include "rma/cluster.hpp"
+#include "fcoll/job.hpp"
 
 namespace pmembb {
 
-// Sends the cluster's gossip ahead of each of the program's messages to another node, for as long as it lives. That
-// covers collectives too, unless a network offloads them. Until the job has written something, a message costs a
-// few loads more. At most one exists. It does nothing in a job on one node.
+// For as long as it lives, ends this rank's bursts before each of the program's messages, and sends the cluster's
+// gossip ahead of those to another node. Posting a receive counts as a message, since a synchronous sender learns of
+// it. That covers collectives too, unless a network offloads them. Until the job has written something, a message costs
+// a few loads more. At most one exists. It does nothing in a job on one node, whose ranks share their logs.
 class MessageHook {
  public:
-  explicit MessageHook(Cluster& cluster);
+  explicit MessageHook(Job& job);
   MessageHook(const MessageHook&) = delete;
   ~MessageHook();
-
-  // A barrier that carries the gossip itself, so that its order holds on any network. Returns an MPI error code.
-  static int barrier(MPI_Comm comm);
 };
 
 }  // namespace pmembb

@@ -16,6 +16,7 @@ thread_local int open_result = MPI_SUCCESS;
 
 template <typename Work>
 int with(MPI_File file, Work&& work) {
+  const Bursts::Inside inside;
   Handle* handle = runtime::handle_of(file);
   return handle == nullptr ? MPI_ERR_FILE : guarded([&] { work(*handle); });
 }
@@ -159,6 +160,7 @@ const mca_io_base_module_2_0_0_t kModule{
 const mca_io_base_module_2_0_0_t* query_file(MPI_File file, mca_io_base_file_t** data, int* priority) {
   Handle* handle = nullptr;
   open_result = guarded([&] {
+    const Bursts::Inside inside;
     auto opened = open(runtime::job(), file);
     if (!opened) return open_mpi::load_stock_components();
     opened->subscribe(on_info);

@@ -17,8 +17,34 @@ void for_each(opal_list_t* list, Visit&& visit) {
   }
 }
 
-std::vector<std::string> names_in(const char* selection) {
-  return absl::StrSplit(selection == nullptr ? "" : selection, absl::ByAnyChar(", "), absl::SkipEmpty());
+std::vector<std::string> names_in(const std::string& selection) {
+  return absl::StrSplit(selection, absl::ByAnyChar(", "), absl::SkipEmpty());
+}
+
+// Which components of a framework are selected, and by which file if by any.
+struct Selection {
+  std::string text;
+  std::string file;
+};
+
+// Registering the framework would act on the selection, and Open MPI cannot do that twice for one with a typo. So this
+// borrows just its variable.
+Selection selection_of(const char* framework) {
+  int variable = mca_base_var_find("ompi", framework, nullptr, nullptr);
+  const bool borrowed = variable < 0;
+  static char* storage = nullptr;
+  if (borrowed) {
+    variable = mca_base_var_register("ompi", framework, nullptr, nullptr, "", MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
+                                     MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_ALL_EQ, &storage);
+  }
+  char** text = nullptr;
+  mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+  const char* file = nullptr;
+  if (variable < 0 || mca_base_var_get_value(variable, &text, &source, &file) != OPAL_SUCCESS) return {};
+  Selection selection{*text != nullptr ? *text : "", source == MCA_BASE_VAR_SOURCE_FILE ? file : ""};
+  if (borrowed) mca_base_var_deregister(variable);
+  storage = nullptr;
+  return selection;
 }
 
 }  // namespace
@@ -40,31 +66,41 @@ std::string series_mismatch() {
 
 bool named() {
   static const bool named = [] {
-    if (mca_base_framework_register(&ompi_io_base_framework, MCA_BASE_REGISTER_DEFAULT) != OPAL_SUCCESS) return false;
-    const std::vector<std::string> names = names_in(ompi_io_base_framework.framework_selection);
+    const std::vector<std::string> names = names_in(selection_of("io").text);
     return std::ranges::find(names, "pmembb") != names.end() && !names[0].starts_with('^');
   }();
   return named;
 }
 
+std::set<std::string> names_of_parameters_set() {
+  std::set<std::string> names;
+  constexpr std::string_view kPrefix = "OMPI_MCA_";
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view name = std::string_view(*variable).substr(0, std::string_view(*variable).find('='));
+    if (name.starts_with(kPrefix)) names.emplace(name.substr(kPrefix.size()));
+  }
+  char** files = nullptr;
+  const int variable = mca_base_var_find("opal", "mca", "base", "param_files");
+  if (variable < 0 || mca_base_var_get_value(variable, &files, nullptr, nullptr) != OPAL_SUCCESS || *files == nullptr)
+    return names;
+  opal_list_t values;
+  OBJ_CONSTRUCT(&values, opal_list_t);
+  for (const absl::string_view file : absl::StrSplit(*files, ','))
+    mca_base_parse_paramfile(std::string(file).c_str(), &values);
+  for_each<mca_base_var_file_value_t>(&values, [&](const auto& value) { names.emplace(value.mbvfv_var); });
+  OPAL_LIST_DESTRUCT(&values);
+  return names;
+}
+
 void allow_software_windows(int thread_level) {
   // Open MPI 5 has such windows by default, and pt2pt refuses threads.
   if (OMPI_MAJOR_VERSION >= 5 || thread_level == MPI_THREAD_MULTIPLE) return;
-  // Registering the framework would act on the selection, so borrow just its variable.
-  static char* selection = nullptr;
-  const int variable =
-      mca_base_var_register("ompi", "osc", nullptr, nullptr, "", MCA_BASE_VAR_TYPE_STRING, nullptr, 0,
-                            MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_ALL_EQ, &selection);
-  mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
-  const char* file = nullptr;
-  if (variable < 0 || mca_base_var_get_value(variable, nullptr, &source, &file) != OPAL_SUCCESS) return;
-  if (source == MCA_BASE_VAR_SOURCE_FILE && std::string_view(file).ends_with("/openmpi-mca-params.conf") &&
-      selection != nullptr && selection[0] == '^') {
-    std::vector<std::string> excluded = names_in(selection + 1);
+  if (const auto [text, file] = selection_of("osc");
+      file.ends_with("/openmpi-mca-params.conf") && text.starts_with('^')) {
+    std::vector<std::string> excluded = names_in(text.substr(1));
     std::erase(excluded, "pt2pt");
     setenv("OMPI_MCA_osc", excluded.empty() ? "" : fmt::format("^{}", absl::StrJoin(excluded, ",")).c_str(), 0);
   }
-  mca_base_var_deregister(variable);
 }
 
 void start_without_components() {

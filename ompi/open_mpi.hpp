@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <complex>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -39,7 +40,9 @@ extern "C" {
 #include <ompi/mca/io/base/base.h>
 #include <ompi/mca/osc/base/base.h>
 #include <ompi/mca/pml/pml.h>
+#include <ompi/message/message.h>
 #include <opal/mca/base/mca_base_pvar.h>
+#include <opal/mca/base/mca_base_vari.h>
 #include <opal/runtime/opal.h>
 #include <opal/runtime/opal_progress.h>
 }
@@ -63,6 +66,9 @@ std::string series_mismatch();
 
 // Whether the user has selected this component by name.
 bool named();
+
+// Of the MCA parameters in the environment and in the parameter files, whether or not anyone has declared them.
+std::set<std::string> names_of_parameters_set();
 
 // Lets windows fall back on messages between nodes, where only the site's configuration file forbids it.
 void allow_software_windows(int thread_level);

@@ -1,10 +1,15 @@
 #include "ompi/runtime.hpp"
 
+#include <pthread.h>
+
 #include "fcoll/claim.hpp"
+#include "fcoll/dead_bursts.hpp"
 #include "fcoll/finish.hpp"
 #include "fcoll/report.hpp"
 #include "mpiio/errors.hpp"
+#include "ompi/call_hook.hpp"
 #include "ompi/message_hook.hpp"
+#include "ompi/parameters.hpp"
 #include "ompi/progress_hook.hpp"
 
 namespace pmembb::runtime {
@@ -19,12 +24,14 @@ struct Runtime {
       : job(std::move(world), settings, ProgressHook::completed,
             settings.path.empty() ? "the default of io_pmembb_path" : "io_pmembb_path"),
         progress(job.cluster().mailbox()),
-        messages(job.cluster()) {}
+        messages(job) {
+    job.bursts().before_each([this] { call_hook::install(end_bursts, job.cluster().spans_nodes()); });
+  }
 
   // A drain at the end of the job reports to the error handler that its file had last.
   void remember_handler(const Handle& handle, MPI_Errhandler handler) {
     handlers.erase(handle.file_id());
-    if (!is_programs_own(handler) || !FileLog::find(job.pool(), handle.file_id())) return;
+    if (!is_programs_own(handler) || !handle.has_pending_data()) return;
     OBJ_RETAIN(handler);
     handlers[handle.file_id()].reset(handler);
   }
@@ -37,21 +44,63 @@ struct Runtime {
   std::map<FileId, std::unique_ptr<ompi_errhandler_t, ReleaseHandler>> handlers;
 };
 
-// Never destroyed by exit: a program that leaves without MPI_Finalize is, to its logs, one that has died.
+// Never destroyed by exit: a program that leaves without MPI_Finalize is, to its deferred logs, one that has died. And
+// one may still call MPI while its static objects go.
 Runtime* running = nullptr;
-std::optional<Error> unusable_settings;
+const Error* bad_parameter = nullptr;
 std::array<uint64_t, kCounterCount> final_totals{};
 
-Settings read_parameters() {
-  Settings settings;
-  for (size_t index = 0; const Setting& setting : setting_table()) {
-    const char* text = parameter_texts()[index++];
-    if (text != nullptr) setting.assign(setting.parameter(), text, settings);
+// Lines for the user, which rank 0 prints once the job has named a file.
+struct Notices {
+  void print() {
+    const std::lock_guard lock(mutex);
+    wanted = true;
+    for (const std::string& line : std::exchange(lines, {})) warn(line);
   }
-  return settings;
+
+  std::mutex mutex;
+  std::vector<std::string> lines;
+  uint64_t any = 0;  // Whether rank 0 had some.
+  bool wanted = false;
+};
+Notices& notices = *new Notices;
+
+void print_notices_if_any_rank_wants() {
+  if (notices.any == 0) return;
+  uint64_t wanted = notices.wanted ? 1 : 0;
+  Communicator::borrow(MPI_COMM_WORLD).reduce({&wanted, 1}, MPI_MAX);
+  if (wanted != 0) notices.print();
+}
+
+void end_with_process() {
+  if (running_job != nullptr) running_job->bursts().forbid_new();
+  end_bursts();
+}
+
+// The child would otherwise pass for the rank, and keep a dead job's logs in use.
+void forget_in_child() {
+  Job* job = std::exchange(running_job, nullptr);
+  if (job == nullptr) return;
+  job->pool().file().close_in_child();
+  job->bursts().agent().close_in_child();
+}
+
+// Finishes what dead jobs have left on the job's nodes, before the program can look at it.
+void finish_for_dead_jobs(Job& job) {
+  const bool leads = job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank();
+  if (leads) reclaim_empty_logs(job);
+  DeadBursts bursts(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](const FileLog&) { return leads; });
+  uint64_t any = bursts.empty() ? 0 : 1;
+  job.cluster().world().reduce({&any, 1}, MPI_MAX);
+  if (any == 0) return;
+  bursts.finish_and_tell();
+  job.cluster().world().reduce({&any, 1}, MPI_MAX);
 }
 
 void end() {
+  print_notices_if_any_rank_wants();
+  if (running == nullptr) return;
+  const Bursts::Inside inside;
   std::vector<FailedDrain> failures;
   for (auto& [address, handle] : running->handles) {
     if (auto failure = failure_of([&] { handle->abandon(); })) failures.push_back({handle->file_id(), *failure});
@@ -63,16 +112,17 @@ void end() {
   std::fputs(report(running->job).c_str(), stderr);
 
   std::optional<Error> unhandled;
-  for (auto& [file, error] : failures) {
+  for (auto& [file, error, program_told] : failures) {
     error.tell();
     const auto known = running->handlers.find(file);
     MPI_Errhandler handler = known != running->handlers.end() ? known->second.get() : MPI_FILE_NULL->error_handler;
-    if (!raise_error(handler, MPI_FILE_NULL, error, "MPI_Finalize")) unhandled = error;
+    if (!raise_error(handler, MPI_FILE_NULL, error, "MPI_Finalize") && !program_told) unhandled = error;
   }
   uint64_t nothing = 0;
   running->job.cluster().world().reduce({&nothing, 1}, MPI_MAX);  // Every rank has had its say.
   if (unhandled) abort_job(*unhandled);
   for (size_t counter = 0; counter < kCounterCount; ++counter) final_totals[counter] = total(Counter{counter});
+  running_job = nullptr;
   delete std::exchange(running, nullptr);
 }
 
@@ -88,42 +138,49 @@ int end_with_job(MPI_Comm /*comm*/, int /*key*/, void* /*value*/, void* /*state*
 
 }  // namespace
 
-std::vector<char*>& parameter_texts() {
-  static auto& texts = *new std::vector<char*>(setting_table().size());  // Open MPI writes to it as it shuts down.
-  return texts;
+void end_bursts_now() {
+  if (!Bursts::Inside::now()) guarded([] { running_job->bursts().end_all(); });
 }
 
 void start() {
   Settings settings;
   Communicator world = Communicator::split(MPI_COMM_WORLD);
-  auto failure = failure_of([&] { world.share_failure(failure_of([&] { settings = read_parameters(); })); });
+  const bool speaks = world.rank() == 0;
+  if (speaks) notices.lines = parameters::complaints();
+  auto failure = failure_of([&] { world.share_failure(failure_of([&] { settings = parameters::read(); })); });
+  if (failure) bad_parameter = new Error(*failure);
   // Nodes may have parameter files of their own, but must agree on whatever decides who communicates.
-  std::array<uint64_t, 3> any{static_cast<uint64_t>(settings.report), settings.require_rdma,
-                              failure || !settings.path.empty() || settings.size != 0};
+  std::array<uint64_t, 2> any{static_cast<uint64_t>(settings.report), settings.require_rdma};
   world.reduce(any, MPI_MAX);
   settings.report = static_cast<ReportFormat>(any[0]);
   settings.require_rdma = any[1] != 0;
-  const bool may_do_without = any[2] == 0;
   if (!failure) failure = failure_of([&] { running = new Runtime(std::move(world), settings); });
-  if (failure) {
-    failure->tell();
-    if (settings.require_rdma) {
-      PMPI_Barrier(MPI_COMM_WORLD);
-      abort_job(*failure);
-    }
-    if (!may_do_without) unusable_settings = failure;
-    return;
+  if (failure && settings.require_rdma) {
+    if (speaks && bad_parameter == nullptr) warn(failure->what());
+    PMPI_Barrier(MPI_COMM_WORLD);
+    abort_job(*failure);
   }
-  Job& job = running->job;
-  if (job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank()) reclaim_empty_logs(job);
+  std::vector<std::string> lines = failure ? std::vector<std::string>() : running->job.notices();
+  if (failure && bad_parameter == nullptr)
+    lines = {fmt::format("{}. The stock component takes the files", failure->what())};
+  if (speaks) notices.lines.insert(notices.lines.end(), lines.begin(), lines.end());
+  notices.any = notices.lines.size();
+  Communicator::borrow(MPI_COMM_WORLD).reduce({&notices.any, 1}, MPI_MAX);
+  if (running != nullptr) {
+    finish_for_dead_jobs(running->job);
+    running_job = &running->job;
+    pthread_atfork(nullptr, nullptr, forget_in_child);
+    std::atexit(end_with_process);
+  }
   int key = MPI_KEYVAL_INVALID;
   check(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_with_job, &key, nullptr));
   check(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
 }
 
 Job* job() {
-  if (unusable_settings) throw Error(*unusable_settings);
-  return running != nullptr ? &running->job : nullptr;
+  notices.print();
+  if (bad_parameter != nullptr) throw Error(*bad_parameter);
+  return running_job;
 }
 
 Handle* keep(std::unique_ptr<Handle> handle) {
@@ -136,8 +193,9 @@ Handle* keep(std::unique_ptr<Handle> handle) {
 void close(MPI_File file) {
   Handle* handle = handle_of(file);
   if (handle == nullptr) return;
+  const Bursts::Inside inside;
   auto failure = failure_of([&] { handle->close(); });
-  const bool lost_checkpoint = failure && handle->drains_at_close();
+  const bool lost_checkpoint = failure && handle->drains_at_close() && !handle->program_told();
   if (failure) failure->tell();
   if (failure && !raise_error(file->error_handler, file, *failure, "MPI_File_close") && lost_checkpoint)
     abort_job(*failure);

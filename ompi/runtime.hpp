@@ -5,13 +5,20 @@
 // pmembb's life in a process, from the end of MPI_Init to the start of MPI_Finalize. Thread-safe in between.
 namespace pmembb::runtime {
 
-// The MCA parameters' storage, in the order of the settings table.
-std::vector<char*>& parameter_texts();
+// Null outside that time, where pmembb could not start, and in a forked child.
+inline Job* running_job = nullptr;
+
+void end_bursts_now();
+// For the hooks: shows everybody what this process has written in `sync` mode. Two loads if that is nothing.
+inline void end_bursts() {
+  if (running_job != nullptr && running_job->bursts().any()) end_bursts_now();
+}
 
 // Collective over MPI_COMM_WORLD. It arranges for its own end.
 void start();
 
-// Null if pmembb has not started, or could not have its default pool. Throws what made the user's settings unusable.
+// For a call that names a file. Null if pmembb has not started, or could not have its pool. Throws if a parameter is
+// wrong. It prints what a job that opens no file is not bothered with.
 Job* job();
 
 // Keeps a handle until it is closed, or the job ends.

@@ -23,27 +23,34 @@ class PoolOfRank : public RemotePool {
 
 }  // namespace
 
-Cluster::Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, bool require_rdma)
+Cluster::Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, Rdma rdma)
     : world_(std::move(world)), pool_(pool) {
-  std::vector<std::array<uint64_t, 2>> pools(world_.size(), {pool.id(), pool.geometry().size});
-  if (world_.size() > 1) check(PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, pools.data(), 2, MPI_UINT64_T, world_.get()));
+  struct PoolOfNode {
+    uint64_t id;
+    uint64_t size;
+    Shape shape;
+  };
+  std::vector<PoolOfNode> pools(world_.size(), {pool.id(), pool.geometry().size, pool.geometry().shape()});
+  if (world_.size() > 1) {
+    check(PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, pools.data(), sizeof(PoolOfNode), MPI_BYTE, world_.get()));
+  }
   for (int rank = 0; rank < world_.size(); ++rank) {
-    const auto [id, size] = pools[rank];
+    const auto [id, size, shape] = pools[rank];
     const auto [place, added] = node_with_.try_emplace(id, nodes_.size());
-    if (added) nodes_.push_back({Geometry(size)});
+    if (added) nodes_.push_back({Geometry(size, shape)});
     nodes_[place->second].ranks.push_back(rank);
     node_of_.push_back(place->second);
   }
   if (!spans_nodes()) return;
   mailbox_ = std::make_unique<Mailbox>(Communicator::split(world_.get()), completed);
   gossip_ = std::make_unique<Gossip>(world_, *mailbox_, pool, node(), nodes_.size());
-  connect(require_rdma);
+  connect(rdma);
   pool.set_progress([this] { mailbox_->progress(); });
 }
 
 Cluster::~Cluster() { pool_.set_progress(nullptr); }
 
-void Cluster::connect(bool require_rdma) {
+void Cluster::connect(Rdma rdma) {
   // The lowest rank with a given trouble speaks for all.
   const auto first_trouble = [&](const std::string& mine) {
     const auto failure = failure_of(
@@ -51,7 +58,16 @@ void Cluster::connect(bool require_rdma) {
     return failure ? std::string(failure->what()) : "";
   };
   const bool leads = ranks_on(node()).front() == world_.rank();
-  const VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes().first(pool_.geometry().size)) : VerbsProbe{};
+  const std::span<std::byte> exposed =
+      pool_.medium().bytes().first(rdma == Rdma::kNever ? kPage : pool_.geometry().size);
+  const VerbsProbe probe = leads ? probe_verbs(exposed) : VerbsProbe{};
+  uint64_t any_nic = probe.nic.empty() ? 0 : 1;
+  world_.reduce({&any_nic, 1}, MPI_MAX);
+  if (any_nic != 0 && rdma == Rdma::kNever) {
+    transport_ = make_message_transport(*mailbox_, pool_);
+    return;
+  }
+  if (any_nic != 0) pool_.note_pages_pinned();
   std::string trouble = first_trouble(probe.problem.empty() ? ""
                                                             : fmt::format("{} on {} cannot register the pool: {}",
                                                                           probe.nic, host_name(), probe.problem));
@@ -67,14 +83,13 @@ void Cluster::connect(bool require_rdma) {
   }
   if (!transport_) transport_ = make_message_transport(*mailbox_, pool_);
 
-  if (require_rdma && transport_->name() != "rdma") {
+  if (rdma == Rdma::kRequired && transport_->name() != "rdma") {
     const std::string reason = !no_nic.empty()    ? no_nic
                                : !trouble.empty() ? trouble
                                                   : "Open MPI chose the osc component pt2pt; try --mca osc ucx";
-    Error error(Cause::kBadSetting, "io_pmembb_require_rdma is true, but {}", reason);
-    throw world_.rank() == 0 ? error.worth_telling() : error;
+    throw Error(Cause::kBadSetting, "io_pmembb_require_rdma is true, but {}", reason);
   }
-  if (!trouble.empty() && world_.rank() == 0) warn(trouble + "; nodes will exchange data by messages");
+  if (!trouble.empty() && rdma != Rdma::kNever) notice_ = trouble + "; nodes will exchange data by messages";
 }
 
 std::optional<uint32_t> Cluster::node_with(uint64_t pool) const {

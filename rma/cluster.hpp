@@ -16,7 +16,10 @@ namespace pmembb {
 // has no transport, mailbox or gossip. Construction and destruction are collective. Thread-safe.
 class Cluster {
  public:
-  Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, bool require_rdma);
+  // A NIC reads only memory that it has pinned, which on tmpfs allocates the whole pool.
+  enum class Rdma { kNever, kIfPossible, kRequired };
+
+  Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, Rdma rdma);
   ~Cluster();
 
   const Communicator& world() const { return world_; }
@@ -30,6 +33,8 @@ class Cluster {
   RemotePool* pool_of(int rank);
 
   std::string_view transport_name() const { return transport_ ? transport_->name() : "shared-memory"; }
+  // Why the transport is slower than the user may expect. Empty if it is not.
+  const std::string& notice() const { return notice_; }
   Transport& transport() const { return *transport_; }
   Mailbox* mailbox() const { return mailbox_.get(); }
   Gossip* gossip() const { return gossip_.get(); }
@@ -40,7 +45,7 @@ class Cluster {
     std::vector<int> ranks;
   };
 
-  void connect(bool require_rdma);
+  void connect(Rdma rdma);
 
   Communicator world_;
   Pool& pool_;
@@ -50,6 +55,7 @@ class Cluster {
   std::unique_ptr<Mailbox> mailbox_;
   std::unique_ptr<Gossip> gossip_;
   std::unique_ptr<Transport> transport_;
+  std::string notice_;
   std::mutex mutex_;
   std::map<int, std::unique_ptr<RemotePool>> remote_pools_;
 };

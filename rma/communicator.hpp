@@ -30,10 +30,11 @@ class Communicator {
     std::swap(comm_, other.comm_);
     std::swap(rank_, other.rank_);
     std::swap(size_, other.size_);
+    std::swap(owned_, other.owned_);
     return *this;
   }
   ~Communicator() {
-    if (comm_ != MPI_COMM_NULL) PMPI_Comm_free(&comm_);
+    if (owned_ && comm_ != MPI_COMM_NULL) PMPI_Comm_free(&comm_);
   }
 
   // The ranks of `parent` that are `members`, in the same order. Unlike a duplicate, it copies no attributes of the
@@ -49,6 +50,16 @@ class Communicator {
     check(PMPI_Comm_rank(part.comm_, &part.rank_));
     check(PMPI_Comm_size(part.comm_, &part.size_));
     return part;
+  }
+
+  // The program's own, for use inside a collective call of the program's on it.
+  static Communicator borrow(MPI_Comm comm) {
+    Communicator borrowed;
+    borrowed.comm_ = comm;
+    borrowed.owned_ = false;
+    check(PMPI_Comm_rank(comm, &borrowed.rank_));
+    check(PMPI_Comm_size(comm, &borrowed.size_));
+    return borrowed;
   }
 
   MPI_Comm get() const { return comm_; }
@@ -105,6 +116,7 @@ class Communicator {
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
+  bool owned_ = true;
 };
 
 }  // namespace pmembb

@@ -21,11 +21,11 @@ Gossip::Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t
   const std::string name = fmt::format("/pmembb-{:x}-{}", pool.job(), node);
   const auto failure = failure_of([&] {
     const Descriptor memory(shm_open(name.c_str(), O_RDWR | O_CREAT, S_IRUSR | S_IWUSR));
-    if (!memory) throw Error::system("cannot create shared memory", name).worth_telling();
+    if (!memory) throw Error::system("cannot create shared memory", name);
     const int reason = posix_fallocate(memory.get(), 0, static_cast<off_t>(board_size()));
     void* address = mmap(nullptr, board_size(), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
     if (reason != 0 || address == MAP_FAILED) {
-      throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno).worth_telling();
+      throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno);
     }
     board_ = static_cast<Board*>(address);
     board_->first_told.raise(state_.news_told);

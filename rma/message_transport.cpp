@@ -17,18 +17,17 @@ class MessageTransport : public Transport {
   std::string_view name() const override { return "messages"; }
 
   void get(int rank, LogOffset offset, void* target, size_t size) override {
-    if (reads_.size() == kMostReads) wait(rank);
-    reads_.push_back(mailbox_.call(rank, Mailbox::kPoolAccess, bytes_of(Access{offset, size}), target, size));
+    start(rank, {offset, size}, target, size);
   }
 
   void wait(int /*rank*/) override {
-    std::vector<MPI_Request> reads = std::exchange(reads_, {});
-    if (!reads.empty()) check(PMPI_Waitall(reads.size(), reads.data(), MPI_STATUSES_IGNORE));
+    if (reads_.count != 0)
+      check(PMPI_Waitall(std::exchange(reads_.count, 0), reads_.requests.data(), MPI_STATUSES_IGNORE));
   }
 
   uint64_t fetch_add(int rank, LogOffset offset, int64_t amount) override {
     uint64_t old = 0;
-    reads_.push_back(mailbox_.call(rank, Mailbox::kPoolAccess, bytes_of(Access{offset, 0, amount}), &old, sizeof old));
+    start(rank, {offset, 0, amount}, &old, sizeof old);
     wait(rank);
     return old;
   }
@@ -42,8 +41,20 @@ class MessageTransport : public Transport {
     int64_t amount;
   };
 
+  // It needs no destructor, since a program may call MPI after its main thread's objects have gone.
+  struct Reads {
+    std::array<MPI_Request, kMostReads> requests;
+    size_t count;
+  };
+
+  void start(int rank, const Access& access, void* reply, size_t size) {
+    if (reads_.count == kMostReads) wait(rank);
+    reads_.requests.at(reads_.count) = mailbox_.call(rank, Mailbox::kPoolAccess, bytes_of(access), reply, size);
+    ++reads_.count;
+  }
+
   Mailbox& mailbox_;
-  static inline thread_local std::vector<MPI_Request> reads_;
+  static inline thread_local Reads reads_;
 };
 
 }  // namespace

@@ -6,3 +6,10 @@ target_compile_definitions(pmembb PRIVATE
   PMEMBB_MPIEXEC="${OPEN_MPI_MPIEXEC}" PMEMBB_OMPI_INFO="${OMPI_INFO}")
 set_target_properties(pmembb PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS pmembb)
+
+# The components look for it at ../../libexec from their own folder.
+add_executable(pmembb-agent agent.cpp)
+target_link_libraries(pmembb-agent PRIVATE pmembb_bursts)
+set_target_properties(pmembb-agent PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS pmembb-agent DESTINATION libexec)

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "fcoll/claim.hpp"
+#include "fcoll/dead_bursts.hpp"
 #include "fcoll/joint_drain.hpp"
 #include "ompi/open_mpi.hpp"
 #include "ompi/progress_hook.hpp"
@@ -43,13 +44,19 @@ class Drain {
     group_.together([&] {
       if (group_.leads_node()) reclaim_empty_logs(job_);
     });
+    std::map<std::string, Json> bursts = arguments_.into.empty() ? finish_bursts() : std::map<std::string, Json>();
     Json files = Json::array();
     for (const std::string& path : arguments_.files.empty() ? logged_paths() : arguments_.files) {
-      Json file{{"path", path}, {"bytes_drained", 0}};
-      const auto failure = failure_of([&] { file["bytes_drained"] = drain(path); });
+      auto finished = bursts.extract(std::filesystem::weakly_canonical(std::filesystem::absolute(path)));
+      Json file = finished ? std::move(finished.mapped()) : Json{{"path", path}, {"bytes_drained", 0}};
+      file["path"] = path;
+      const auto failure = failure_of([&] {
+        if (!file.contains("error")) file["bytes_drained"] = file["bytes_drained"].get<uint64_t>() + drain(path);
+      });
       if (failure) file["error"] = failure->what();
       files.push_back(std::move(file));
     }
+    for (auto& [path, file] : bursts) files.push_back(std::move(file));
     Json result{{"files", files}};
     const auto damage = failure_of([&] { group_.together([&] { job_.pool().require_sound_tables(); }); });
     if (damage) result["error"] = damage->what();
@@ -57,6 +64,30 @@ class Drain {
   }
 
  private:
+  // Returns what has become of the dead jobs' bursts on all nodes, by file.
+  std::map<std::string, Json> finish_bursts() {
+    const auto wanted = [&](const FileLog& log) {
+      const auto is_its_file = [&](const std::string& path) { return is_log_of(log, path); };
+      return group_.leads_node() && (arguments_.files.empty() || std::ranges::any_of(arguments_.files, is_its_file));
+    };
+    DeadBursts dead(job_.pool(), job_.files(), DeadBursts::Role::kOperator, wanted);
+    group_.meet();
+    std::string texts;
+    for (const auto& [path, bytes, failure] : dead.finish()) {
+      texts.append(fmt::format("{1}{0}{2}{0}{3}{0}", '\0', path, bytes, failure ? failure->what() : ""));
+    }
+    texts = group_.comm().gather(texts);
+    group_.comm().broadcast(texts);
+    const std::vector<std::string> fields = absl::StrSplit(texts, '\0');
+    std::map<std::string, Json> files;
+    for (size_t i = 0; i + 2 < fields.size(); i += 3) {
+      Json& file = files.try_emplace(fields[i], Json{{"path", fields[i]}, {"bytes_drained", 0}}).first->second;
+      file["bytes_drained"] = file["bytes_drained"].get<uint64_t>() + std::stoull(fields[i + 1]);
+      if (!fields[i + 2].empty()) file["error"] = fields[i + 2];
+    }
+    return files;
+  }
+
   // The names that the logged files have now, on any node.
   std::vector<std::string> logged_paths() {
     std::string names;
@@ -88,11 +119,11 @@ class Drain {
         throw Error(Cause::kFileInUse, "{} is in use by a running job, which will drain it or leave it", quote(path));
       }
       if (!arguments_.into.empty()) {
-        file = job_.files().add(*RealFile::open(arguments_.into, O_WRONLY | O_CREAT, 0666));
+        file = job_.files().add(RealFile::open(arguments_.into, O_WRONLY | O_CREAT, 0666));
       } else if (logged && !std::filesystem::exists(path)) {
         throw left_behind(path, "has been deleted or moved");
       } else {
-        file = job_.files().add(*RealFile::open_to_drain(path));
+        file = job_.files().add(RealFile::open_to_drain(path));
       }
     });
     if (arguments_.into.empty()) {
@@ -120,6 +151,7 @@ class Drain {
 
   // Makes logs those of another file, or of the same one whatever has happened to it.
   void redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
+    job_.pool().expect_deferred_logs();
     FileOffset end = 0;
     group_.together([&] {
       if (logs.size() > 1)
@@ -127,6 +159,7 @@ class Drain {
       for (FileLog log : logs) {
         const DrainLock lock = DrainLock::take(log);
         log.recover(false);
+        log.entry().kind = static_cast<uint64_t>(LogKind::kDeferred);  // From now on its mark decides.
         for (const Segment& segment : log.segments()) end = std::max(end, segment.live().end);
       }
     });
@@ -162,6 +195,8 @@ Json drain_as(Communicator world, Communicator group, const Arguments& arguments
   const bool has_pool = has_own_pool(arguments.path);
   Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, ProgressHook::completed, "--path", !has_pool);
   const ProgressHook progress(job.cluster().mailbox());
+  for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
+    warn(line);
   Json result{{"path", job.pool().file().path()}, {"owner", geteuid()}};
   result.update(Drain(job, std::move(group), arguments).run());
   return Json::array({result});

@@ -2,6 +2,7 @@
 
 #include "fcoll/claim.hpp"
 #include "logstore/drain/node_drain.hpp"
+#include "logstore/file/witness.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -11,6 +12,9 @@ namespace {
 std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   if (log.attended()) return "in use";
   if (file == nullptr) return "file missing or replaced";
+  if (log.holds_bursts() && !log.segments().empty()) {
+    return log.live() && Witness(log).proves_unchanged(file->real()) ? "ready to drain" : "file changed";
+  }
   const Marks marks(file->real());
   const uint64_t modified = file->real().status().modified;
   const bool marked = std::ranges::binary_search(marks.holders(), Mark::of(log));

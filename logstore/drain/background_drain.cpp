@@ -1,8 +1,8 @@
 #include "logstore/drain/background_drain.hpp"
 
 #include <bit>
-#include <csignal>
 
+#include "base/thread.hpp"
 #include "logstore/drain/node_drain.hpp"
 
 namespace pmembb {
@@ -22,12 +22,6 @@ constexpr uint64_t kBatch = 16 * kMiB;
 // down, and make its close wait for the file system.
 bool pressing(const FileLog& log) { return write_behind_backlog(log) >= log.pool().geometry().size / 4; }
 
-uint64_t progress_of(const FileLog& log) {
-  uint64_t digest = log.entry().intake;
-  for (const Segment& segment : log.segments()) digest += segment.state().sealed() ? 0 : segment.records();
-  return digest;
-}
-
 }  // namespace
 
 void BackgroundDrain::start(const std::shared_ptr<BufferedFile>& file, Goal goal, uint64_t rate) {
@@ -46,7 +40,7 @@ void BackgroundDrain::start(const std::shared_ptr<BufferedFile>& file, Goal goal
     task.due = nanoseconds() + (urgent ? 0 : kPause);
     wake_.notify_one();
   }
-  if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+  if (!thread_.joinable()) thread_ = start_thread("pmembb-drain", [this] { run(); });
 }
 
 void BackgroundDrain::set_rate(const BufferedFile& file, uint64_t rate) {
@@ -73,11 +67,6 @@ void BackgroundDrain::stop() {
 }
 
 void BackgroundDrain::run() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);  // The program's signals are its own.
-  pthread_setname_np(pthread_self(), "pmembb-drain");
-
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     const auto next = std::ranges::min_element(tasks_, {}, [](const auto& item) { return item.second.due; });
@@ -115,7 +104,7 @@ bool BackgroundDrain::serve(Task& task) {
   auto log = file.log();
   if (!log || (file.failure() && task.goal == Goal::kKeepUp)) return true;
   const uint64_t started = nanoseconds();
-  if (const uint64_t progress = progress_of(*log); progress != task.progress) {
+  if (const uint64_t progress = log->progress(); progress != task.progress) {
     task.progress = progress;
     task.since = started;
   }
@@ -139,10 +128,10 @@ bool BackgroundDrain::serve(Task& task) {
     file.discard(*log);
     return true;
   }
-  const auto proceed = [&](uint64_t bytes) {
+  const auto proceed = [&](const Extent& next) {
     // Without a goal to finish, the program's next write ends the pause.
-    const bool resumed = everything && task.goal == Goal::kKeepUp && progress_of(*log) != log->entry().intake;
-    return !resumed && nanoseconds() - started < kTurn && pace(task, *log, bytes);
+    const bool resumed = everything && task.goal == Goal::kKeepUp && log->progress() != log->entry().intake;
+    return !resumed && nanoseconds() - started < kTurn && pace(task, *log, next.size());
   };
   const uint64_t block_size =
       task.rate == 0 ? kDefaultBlockSize : std::clamp(std::bit_floor(task.rate / 8), kPage, kDefaultBlockSize);

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "logstore/file/witness.hpp"
+
 namespace pmembb {
 namespace {
 
@@ -9,7 +11,7 @@ namespace {
 constexpr uint64_t kDenseWrite = 64 * kKiB;
 constexpr int kFewWrites = 8;
 // Checksums are verified this far ahead of the writes, which then find the bytes in the cache.
-constexpr uint64_t kStep = 64 * kMiB;
+constexpr uint64_t kStep = 16 * kMiB;
 
 }  // namespace
 
@@ -31,17 +33,18 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
     FileOffset size = settled ? file.real().status().size : kEndOfLog;
     index.clip_settled(size);
 
-    BufferedFile::Touch touch(file, log);
+    BufferedFile::Touch touch(file, log.holds_bursts() ? file.log() : log);
     RangeWriter writer(file, index, drain.block_size);
     int small_writes = 0;
     bool truncated = false;
     const auto gate = [&](const Extent& extent) {
       if (drain.dense_only && extent.size() < kDenseWrite && ++small_writes > kFewWrites) return false;
-      if (drain.proceed && !drain.proceed(extent.size())) return false;
+      if (drain.proceed && !drain.proceed(extent)) return false;
       // The program may truncate a closed file at any moment. The next drain then starts with its new size.
       truncated = settled && !file.has_handles() && file.real().status().size < size;
       if (truncated) return false;
       touch.renew();
+      if (log.holds_bursts()) Witness(log).announce(extent);
       return true;
     };
     for (FileOffset end = start; done == end && done < drain.range.end;) {
@@ -53,7 +56,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       done = first == drain.range.end ? first : writer.write({first, end}, gate);
     }
     // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
-    file.secure_drained(drain.synced);
+    log.holds_bursts() && log.attended() ? file.secure_bursts() : file.secure_drained(drain.synced);
   }
   if (drain.range.first == 0) log.advance(cut, done);
   return done == drain.range.end;

@@ -8,9 +8,9 @@
 
 // Draining what one node holds of a file, with POSIX alone, so that any thread may do it.
 //
-// What it writes is provisional: another node may hold overlapping bytes, older or newer, and write them at any time.
-// Records may be retired only if a check made *after* the write finds no such overlap. A log that appears after the
-// check is written later, and is newer or concurrent.
+// For a deferred log, what it writes is provisional: another node may hold overlapping bytes, older or newer, and write
+// them at any time. Records may be retired only if a check made *after* the write finds no such overlap. A log that
+// appears after the check is written later, and is newer or concurrent.
 namespace pmembb {
 
 struct NodeDrain {
@@ -19,8 +19,8 @@ struct NodeDrain {
   bool dense_only = false;
   bool synced = false;
   uint64_t block_size = kDefaultBlockSize;
-  // Asked before each write, with its size. Returning false ends the drain there.
-  std::function<bool(uint64_t bytes)> proceed;
+  // Asked before each write. Returning false ends the drain there.
+  RangeWriter::Gate proceed;
 };
 
 // The caller holds the drain lock. Returns whether the range was finished. Only a range from 0 counts as written.

@@ -47,7 +47,8 @@ void BufferedFile::count_handles(int change) {
 }
 
 bool BufferedFile::abandoned() const {
-  return !has_handles() && real_->status().deleted && !pool_.open_elsewhere(real_->id().inode);
+  return !has_handles() && !real_->opened_nameless() && real_->status().deleted &&
+         !pool_.open_elsewhere(real_->id().inode);
 }
 
 bool BufferedFile::mark(const FileLog& log) {
@@ -59,6 +60,7 @@ bool BufferedFile::mark(const FileLog& log) {
 }
 
 std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
+  pool_.expect_deferred_logs();
   std::optional<FileLog> log;
   do {
     log = this->log();
@@ -79,7 +81,10 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
   return log;
 }
 
-void BufferedFile::note_unsynced() { unsynced_ = true; }
+void BufferedFile::note_unsynced() {
+  if (!unsynced_) unsynced_ = true;
+  if (!unpublished_) unpublished_ = true;
+}
 
 void BufferedFile::persist() {
   if (!pool_.medium().persistent()) return;
@@ -95,6 +100,7 @@ void BufferedFile::persist() {
     if (marked_lately) log->entry().real_file_unsynced = 0;
   }
   if (log) log->persist();
+  if (auto bursts = burst_log(); bursts && failure()) bursts->persist();
 }
 
 void BufferedFile::secure_drained(bool synced) {
@@ -105,9 +111,32 @@ void BufferedFile::secure_drained(bool synced) {
   }
 }
 
+void BufferedFile::secure_bursts() {
+  // After a failed sync or close, though, the log has been made persistent.
+  if (const auto log = burst_log(); log && log->entry().has_durable_records != 0) real_->sync();
+  note_unsynced();
+  publish();
+}
+
+void BufferedFile::publish() {
+  if (!real_->cached_by_node() || !unpublished_.exchange(false)) return;
+  const auto failure = failure_of([&] { real_->flush(); });
+  pool_.state().news_told.add(1);
+  if (!failure) return;
+  const std::lock_guard lock(mutex_);
+  lost_write_ = failure;
+  throw Error(*failure);
+}
+
+std::optional<Error> BufferedFile::take_lost_write() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(lost_write_, std::nullopt);
+}
+
 void BufferedFile::tidy(const FileLog& given) {
   FileLog log = given;
   if (!log.begin_leaving()) return;
+  if (log.holds_bursts()) return log.free();
   if (log.entry().modified == real_->status().modified) Marks::add_farewell(*real_, pool_.id(), log.entry().modified);
   Marks::remove(*real_, Mark::of(log));
   log.free();
@@ -115,7 +144,7 @@ void BufferedFile::tidy(const FileLog& given) {
 
 void BufferedFile::discard(FileLog log) {
   log.drop();
-  Marks::remove(*real_, Mark::of(log));
+  if (!log.holds_bursts()) Marks::remove(*real_, Mark::of(log));
   log.free();
 }
 

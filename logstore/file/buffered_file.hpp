@@ -12,7 +12,7 @@
 
 namespace pmembb {
 
-// What one process knows of a real file, through whichever handles and paths: it joins the file to its log on this
+// What one process knows of a real file, through whichever handles and paths: it joins the file to its logs on this
 // node. It holds a descriptor, so renaming the file loses nothing. Thread-safe.
 class BufferedFile {
  public:
@@ -32,17 +32,19 @@ class BufferedFile {
     std::optional<FileLog> log_;
   };
 
-  BufferedFile(Pool& pool, std::unique_ptr<RealFile> real, std::shared_ptr<Counters> counters)
+  BufferedFile(Pool& pool, std::shared_ptr<RealFile> real, std::shared_ptr<Counters> counters)
       : pool_(pool), real_(std::move(real)), counters_(std::move(counters)) {}
 
   Pool& pool() const { return pool_; }
   RealFile& real() const { return *real_; }
   Counters& counters() const { return *counters_; }
   std::optional<FileLog> log() const { return FileLog::find(pool_, real_->id()); }
+  std::optional<FileLog> burst_log() const { return FileLog::find(pool_, real_->id(), LogKind::kBurst); }
 
   void count_handles(int change);
   bool has_handles() const { return handles_ != 0; }
-  // Deleted, and open nowhere on this node: nobody can ever read its data.
+  // Deleted, and open nowhere on this node: nobody can ever read its data. One that was opened without a name may yet
+  // be given one.
   bool abandoned() const;
 
   // False if there is no place for the mark.
@@ -51,12 +53,22 @@ class BufferedFile {
   // full or the file cannot be marked, and then nothing may be logged.
   std::optional<FileLog> begin_writing(DrainMode mode);
 
+  // Counts the times that this process has ended its bursts to the file. Writers start afresh when it changes.
+  uint64_t burst_round() const { return burst_round_; }
+  void end_burst_round() { ++burst_round_; }
+
   // Notes that the real file holds changes that only an fsync would make safe from power loss.
   void note_unsynced();
   // Makes this process's writes as safe as the medium allows, wherever they went.
   void persist();
   // Does the same for bytes that have been drained, so that their records can go. `synced` goes further on tmpfs.
   void secure_drained(bool synced = false);
+  // The same for bursts, which have been promised nothing that the real file's cache would not give.
+  void secure_bursts();
+  // Lets other nodes see what this one has written to the real file, once they have had a message from it.
+  // A failure is kept for `take_lost_write` too, since a client reports it only once.
+  void publish();
+  std::optional<Error> take_lost_write();
 
   // Removes the mark and frees the log, if it is empty and has no writers.
   void tidy(const FileLog& log);
@@ -67,17 +79,25 @@ class BufferedFile {
   void set_failure(const std::optional<Error>& failure);
   std::optional<Error> failure() const;
 
+  // Whether an MPI call has returned a failure to write this file since it was last whole. The program then knows.
+  bool program_told() const { return program_told_; }
+  void set_program_told(bool told) { program_told_ = told; }
+
   // `error`, with what became of the data and how to finish the job.
   Error drain_error(const Error& error) const;
 
  private:
   Pool& pool_;
-  std::unique_ptr<RealFile> real_;
+  std::shared_ptr<RealFile> real_;
   std::shared_ptr<Counters> counters_;
   std::atomic<int> handles_ = 0;
   std::atomic<bool> unsynced_ = false;
+  std::atomic<bool> unpublished_ = false;
+  std::atomic<bool> program_told_ = false;
+  std::atomic<uint64_t> burst_round_ = 0;
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
+  std::optional<Error> lost_write_;
 };
 
 }  // namespace pmembb

@@ -8,7 +8,6 @@
 
 #include <climits>
 #include <filesystem>
-#include <tuple>
 
 #include "base/error.hpp"
 #include "base/units.hpp"
@@ -23,11 +22,20 @@ bool other_nodes_write = false;
 
 uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSecond + time.tv_nsec; }
 
+// One descriptor serves all of a process's handles on a file, and so should read as well as write.
+Descriptor open_widely(const std::string& path, int flags, mode_t mode = 0) {
+  if ((flags & O_ACCMODE) == O_WRONLY) {
+    Descriptor file = Descriptor::open(path, (flags & ~O_ACCMODE) | O_RDWR, mode);
+    if (file || errno != EACCES) return file;
+  }
+  return Descriptor::open(path, flags, mode);
+}
+
 }  // namespace
 
 RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
   struct statx status{};
-  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0) {
+  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_NLINK | STATX_INO | STATX_BTIME, &status) != 0) {
     throw Error::system("cannot examine", path_);
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
@@ -38,6 +46,8 @@ RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), 
   long generation = 0;
   if (!file_system_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
   const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
+  opened_nameless_ = status.stx_nlink == 0;
+  block_size_ = status.stx_blksize;
   id_ = {status.stx_ino, birth + generation, device};
   if (!path_.starts_with('/') || !file_system_.attributes)
     path_ = this->path();  // Marks beside it need its true folder.
@@ -49,21 +59,13 @@ std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mod
   // A client may still know the name of a file that another node has deleted. This call is one that it cannot answer
   // by itself, and whose failure makes it look the name up again.
   if (other_nodes_write) listxattr(path.c_str(), nullptr, 0);
-  Descriptor file = Descriptor::open(path, flags | O_NOCTTY | O_NONBLOCK, mode);
+  Descriptor file = open_widely(path, flags | O_NOCTTY | O_NONBLOCK, mode);
   if (!file) throw Error::system("cannot open", path);
   return std::make_unique<RealFile>(std::move(file), path);
 }
 
 std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path) {
   return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY);
-}
-
-std::unique_ptr<RealFile> RealFile::duplicate() const {
-  std::unique_ptr<RealFile> copy(new RealFile);
-  copy->file_ = file_.duplicate();
-  if (!copy->file_) throw Error::system("cannot open", path_);
-  std::tie(copy->path_, copy->id_, copy->file_system_) = std::tie(path_, id_, file_system_);
-  return copy;
 }
 
 std::string RealFile::path() const {
@@ -82,10 +84,12 @@ RealFile::Status RealFile::status() const {
     if (errno == ESTALE || errno == ENOENT) return {.deleted = true};  // By another node.
     throw Error::system("cannot examine", path());
   }
-  return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_blksize, status.stx_nlink == 0};
+  return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink == 0};
 }
 
 bool RealFile::writable() const { return (fcntl(file_.get(), F_GETFL) & O_ACCMODE) != O_RDONLY; }
+
+bool RealFile::readable() const { return (fcntl(file_.get(), F_GETFL) & O_ACCMODE) != O_WRONLY; }
 
 void RealFile::share_access(const RealFile& other) {
   if (dup3(other.file_.get(), file_.get(), O_CLOEXEC) < 0) throw Error::system("cannot open", path());
@@ -93,7 +97,7 @@ void RealFile::share_access(const RealFile& other) {
 
 void RealFile::make_writable() {
   if (writable()) return;
-  Descriptor file = Descriptor::open(file_.link(), O_WRONLY);
+  Descriptor file = open_widely(file_.link(), O_WRONLY);
   if (!file) throw Error::system("cannot write", path());
   share_access(RealFile(std::move(file), path_));
 }

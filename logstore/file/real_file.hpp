@@ -20,7 +20,6 @@ class RealFile {
   struct Status {
     uint64_t size;
     uint64_t modified;
-    uint64_t block_size;
     bool deleted;
   };
 
@@ -30,16 +29,20 @@ class RealFile {
   // From now on, spends round trips on getting past what this node has cached of names and sizes.
   static void expect_other_nodes();
 
+  // O_WRONLY allows reading too, where the file's permissions do.
   static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0);
   // For writing if that is allowed, else for reading.
   static std::unique_ptr<RealFile> open_to_drain(const std::string& path);
 
-  std::unique_ptr<RealFile> duplicate() const;
-
   const FileId& id() const { return id_; }
+  // As with O_TMPFILE.
+  bool opened_nameless() const { return opened_nameless_; }
+  uint64_t block_size() const { return block_size_; }
   const Descriptor& descriptor() const { return file_; }
   // Whether its file system is known to have extended attributes for users.
   bool keeps_attributes() const { return file_system_.attributes; }
+  // Whether other nodes see this one's writes only after a `flush` here and a `revalidate` there.
+  bool cached_by_node() const { return file_system_.close_to_open; }
   // Its absolute name now, or the last one that it had.
   std::string path() const;
   // As the file system's servers see it.
@@ -48,6 +51,7 @@ class RealFile {
   // Makes this object write through the descriptor of `other`, which is open for writing on the same file.
   void share_access(const RealFile& other);
   bool writable() const;
+  bool readable() const;
   // The same, through a new descriptor, if this one is only for reading.
   void make_writable();
 
@@ -70,12 +74,13 @@ class RealFile {
   void revalidate() const;
 
  private:
-  RealFile() = default;
   void renew_attributes() const;
 
   Descriptor file_;
   std::string path_;
   FileId id_;
+  uint64_t block_size_;
+  bool opened_nameless_;
   FileSystem file_system_;
 };
 

@@ -6,7 +6,8 @@
 
 namespace pmembb {
 
-Appender::Appender(const FileLog& log) : log_(log), pool_(log.pool()), segment_size_(pool_.geometry().segment_size) {}
+Appender::Appender(const FileLog& log)
+    : log_(log), pool_(log.pool()), segment_size_(pool_.geometry().segment_size), holds_bursts_(log.holds_bursts()) {}
 
 // The size of the record that the front of `pattern` should not be cut below. Cutting small writes at the end of a
 // segment would break up their runs.
@@ -16,7 +17,7 @@ uint64_t Appender::whole_record(const Pattern& pattern) const {
   return std::min(pattern.length, most);
 }
 
-uint64_t Appender::append(const Pattern& pattern, const std::byte* data) {
+uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp deadline) {
   if (tail_ < tail_limit_ + sizeof(Record)) return 0;
   const uint64_t limit = round_down(std::min(head_limit_, tail_ - sizeof(Record)), kCacheLine);
   const uint64_t aligned_head = round_up(head_, kCacheLine);
@@ -34,7 +35,12 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data) {
     tail_ = 0;
     return 0;
   }
-  const Stamp stamp = pool_.clock().stamp();
+  const Stamp stamp = holds_bursts_ ? pool_.clock().now() : pool_.clock().stamp();
+  if (stamp > deadline) [[unlikely]] {
+    *state_word_ = state_.bits;
+    return 0;
+  }
+  stamp_ = stamp;
   tail_ -= sizeof(Record);
   prefetch<true>(payload_ + tail_ - 4 * kCacheLine, 1);
   auto& record = *reinterpret_cast<Record*>(payload_ + tail_);

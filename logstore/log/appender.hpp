@@ -15,11 +15,17 @@ class Appender {
   FileLog& log() { return log_; }
 
   // Appends one record with as much of the front of `pattern` as suits it, and returns the number of bytes: a whole
-  // number of pieces, or part of the first. It makes no system call. 0 means that `grow` must be called.
-  uint64_t append(const Pattern& pattern, const std::byte* data);
+  // number of pieces, or part of the first. It makes no system call. 0 means that `grow` must be called, or that the
+  // clock has passed `deadline`.
+  uint64_t append(const Pattern& pattern, const std::byte* data, Stamp deadline = UINT64_MAX);
+  // Of the last record.
+  Stamp stamp() const { return stamp_; }
 
   // Gets room for the front of `pattern`. False if the pool is full, or if the log is frozen or has gone.
   bool grow(const Pattern& pattern);
+
+  // Whether a drain has taken the open segment away.
+  bool sealed() const { return segment_ && *state_word_ != state_.bits; }
 
   // Ends the open segment, which spares whoever drains it a pass over its records.
   void seal();
@@ -33,6 +39,8 @@ class Appender {
   FileLog log_;
   Pool& pool_;
   const uint64_t segment_size_;
+  const bool holds_bursts_;
+  Stamp stamp_ = 0;
   std::optional<Segment> segment_;
   Word* state_word_ = nullptr;
   SegmentState state_{};

@@ -34,17 +34,18 @@ std::vector<FileLog> FileLog::all(Pool& pool) {
   return logs;
 }
 
-std::optional<FileLog> FileLog::find(Pool& pool, const FileId& id) {
+std::optional<FileLog> FileLog::find(Pool& pool, const FileId& id, LogKind kind) {
   for (uint32_t slot = 0, end = pool.files_in_use(); slot < end; ++slot) {
-    if (const FileLog log(pool, slot, pool.file_entry(slot).token); log.token_ != 0 && log.serves(id)) return log;
+    const FileLog log(pool, slot, pool.file_entry(slot).token);
+    if (log.token_ != 0 && log.holds_bursts() == (kind == LogKind::kBurst) && log.serves(id)) return log;
   }
   return std::nullopt;
 }
 
-std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, const std::string& path,
-                                               uint64_t modified) {
+std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified,
+                                               LogKind kind) {
   const std::lock_guard lock(pool.file());
-  if (auto found = find(pool, id)) return found;
+  if (auto found = find(pool, id, kind)) return found;
   uint32_t slot = 0;
   while (slot < pool.geometry().file_count && pool.file_entry(slot).token != 0) ++slot;
   if (slot == pool.geometry().file_count || !pool.back(pool.geometry().path(slot), sizeof(PathEntry))) return {};
@@ -56,7 +57,9 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   blank.phase = static_cast<uint64_t>(Phase::kIdle);
   blank.pulse.token = log.token_;
   blank.pulse.bounds = kNowhere;
+  blank.kind = static_cast<uint64_t>(kind);
   entry = blank;
+  if (log.holds_bursts()) pool.at<WitnessEntry>(pool.geometry().witness(slot)) = {};
   log.bind(id, path, modified);  // Persists the rest of the entry before the token that makes it count.
   entry.token = log.token_;
   pool.medium().persist(entry.token);
@@ -72,9 +75,10 @@ std::string FileLog::path() const {
 
 void FileLog::set_path(const std::string& path) {
   auto& stored = pool_->at<PathEntry>(pool_->geometry().path(slot_));
-  const size_t size = std::min(path.size() + 1, stored.size());
-  if (std::memcmp(stored.data(), path.c_str(), size) == 0) return;
-  std::memcpy(stored.data(), path.c_str(), size);
+  const std::string fitting = path.substr(0, stored.size() - 1 - (holds_bursts() ? sizeof(WitnessEntry) : 0));
+  const size_t size = fitting.size() + 1;
+  if (std::memcmp(stored.data(), fitting.c_str(), size) == 0) return;
+  std::memcpy(stored.data(), fitting.c_str(), size);
   pool_->medium().flush(stored.data(), size);
   pool_->medium().fence();
 }
@@ -113,6 +117,12 @@ uint64_t FileLog::unwritten_bytes() const {
   uint64_t bytes = 0;
   for (const Segment& segment : segments()) bytes += segment.unwritten_bytes();
   return bytes;
+}
+
+uint64_t FileLog::progress() const {
+  uint64_t digest = entry().intake;
+  for (const Segment& segment : segments()) digest += segment.state().sealed() ? 0 : segment.records();
+  return digest;
 }
 
 void FileLog::attend() {
@@ -294,7 +304,7 @@ void FileLog::commit() {
   pool_->medium().fence();  // The clips before the word that no longer asks for them.
   set_phase(Phase::kIdle);
   update_bounds();
-  pool_->state().news_told.add(1);
+  if (!holds_bursts()) pool_->state().news_told.add(1);
 }
 
 void FileLog::recover(bool commit_prepared) {
@@ -337,13 +347,13 @@ std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool shar
     Word& verdict = segment.entry().verdict;
     const bool elsewhere = !segment.live().empty() && (segment.live() & range).empty();
     if (!segment.state().sealed() || segment.entry().generation > cut || elsewhere) continue;
-    const bool skip =
-        share ? !verdict.replace(static_cast<uint64_t>(Verdict::kUnchecked), static_cast<uint64_t>(Verdict::kClaimed))
-              : verdict == static_cast<uint64_t>(Verdict::kSound);
-    if (skip) continue;
+    const bool mine =
+        verdict.replace(static_cast<uint64_t>(Verdict::kUnchecked), static_cast<uint64_t>(Verdict::kClaimed));
+    if (verdict == static_cast<uint64_t>(Verdict::kSound)) continue;
+    if (share && !mine && verdict == static_cast<uint64_t>(Verdict::kClaimed)) continue;
     const std::vector<Damage> damage = segment.verify();
     verdict = static_cast<uint64_t>(damage.empty() ? Verdict::kSound : Verdict::kDamaged);
-    if (!share) found.insert(found.end(), damage.begin(), damage.end());
+    found.insert(found.end(), damage.begin(), damage.end());
   }
   return found;
 }
@@ -355,6 +365,13 @@ std::optional<DrainLock> DrainLock::try_take(const FileLog& log, bool urgent) {
   }
   if (urgent) log.entry().drain_wanted = 0;
   return DrainLock(log);
+}
+
+std::optional<DrainLock> DrainLock::take_within(const FileLog& log, uint64_t patience) {
+  for (const uint64_t start = nanoseconds();; log.pool().pause(true)) {
+    auto lock = try_take(log, true);
+    if (lock || nanoseconds() - start > patience) return lock;
+  }
 }
 
 DrainLock DrainLock::take(const FileLog& log, bool urgent) {

@@ -19,11 +19,11 @@ class FileLog {
 
   static std::vector<FileLog> all(Pool& pool);
   // The log that running jobs use for a file.
-  static std::optional<FileLog> find(Pool& pool, const FileId& id);
+  static std::optional<FileLog> find(Pool& pool, const FileId& id, LogKind kind = LogKind::kDeferred);
   bool serves(const FileId& id) const { return this->id() == id && live() && attended(); }
   // Nothing if the file table is full.
-  static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path,
-                                               uint64_t modified);
+  static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified,
+                                               LogKind kind = LogKind::kDeferred);
 
   Pool& pool() const { return *pool_; }
   uint32_t slot() const { return slot_; }
@@ -35,12 +35,15 @@ class FileLog {
   bool attended() const { return pool_->job_alive(entry().job) || pool_->pinned(slot_, token_); }
   Standing standing() const { return Standing{static_cast<uint64_t>(entry().standing)}; }
   Phase phase() const { return Phase{static_cast<uint64_t>(entry().phase)}; }
+  bool holds_bursts() const { return entry().kind == static_cast<uint64_t>(LogKind::kBurst); }
   DrainMode mode() const { return DrainMode{static_cast<uint64_t>(entry().mode)}; }
   FileId id() const { return {entry().inode, entry().birth, entry().device}; }
   std::string path() const;
 
   std::vector<Segment> segments() const;
   uint64_t unwritten_bytes() const;
+  // Changes whenever a record is added. Equals the entry's `intake` while all segments are sealed.
+  uint64_t progress() const;
 
   void set_path(const std::string& path);
   void set_standing(Standing standing);
@@ -84,7 +87,7 @@ class FileLog {
   void recover(bool commit);
 
   // Checks the sealed segments up to `cut` within `range` that nobody has checked. With `share`, it leaves those that
-  // another process is checking, and reports nothing.
+  // another process is checking.
   std::vector<Damage> verify(uint64_t cut, const Extent& range, bool share = false);
 
   // Takes an unused log out of service, so that its mark can be removed before `free`. False if it is in use.
@@ -110,6 +113,8 @@ class DrainLock {
   // `urgent` asks a background drain that holds the lock to give way.
   static std::optional<DrainLock> try_take(const FileLog& log, bool urgent);
   static DrainLock take(const FileLog& log, bool urgent = true);
+  // Gives up after `patience`, and calls no MPI meanwhile.
+  static std::optional<DrainLock> take_within(const FileLog& log, uint64_t patience);
 
  private:
   struct Unlock {

@@ -20,7 +20,7 @@ constexpr LogOffset operator+(LogOffset offset, uint64_t bytes) {
 // Orders writes: nanoseconds of a hybrid logical clock.
 using Stamp = uint64_t;
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint64_t kCacheLine = 64;
 inline constexpr uint64_t kPage = 4 * kKiB;
 inline constexpr uint64_t kHugePage = 2 * kMiB;
@@ -29,16 +29,37 @@ using Magic = std::array<char, 8>;
 inline constexpr Magic kPoolMagic{'P', 'M', 'E', 'M', 'B', 'B', '\r', '\n'};
 inline constexpr Magic kUnfinishedMagic{'P', 'M', 'E', 'M', 'B', 'B', '.', '.'};
 
-// Written once, by formatting.
+// The choices that, with its size, place everything in a pool.
+struct Shape {
+  uint32_t segment_size;
+  uint32_t cell_count;
+
+  // What every pool of format 1 has.
+  static Shape of_format_1(uint64_t pool_size);
+  // For a new pool. One for `staging` has small segments, because each writer occupies at least one.
+  static Shape of(uint64_t pool_size, bool staging = false);
+  bool suits(uint64_t pool_size) const;
+};
+
+// Written by formatting and by migration.
 struct PoolHeader {
+  // No feature has been defined yet.
+  static constexpr uint64_t kKnownFeatures = 0;
+
   Magic magic;
   uint32_t version;
-  uint32_t checksum;  // Of the fields below.
+  uint32_t checksum;  // From `id` to `required_features`. Format 1 ends with `owner`.
   uint64_t id;
   uint64_t size;
   uint64_t owner;
+  Shape shape;
+  uint64_t required_features;  // A release that does not know one of these bits must leave the pool alone.
+  uint64_t optional_features;  // A release clears the bits that it does not know, and so voids what they stand for.
 
-  uint32_t expected_checksum() const { return crc32c(&id, 3 * sizeof(uint64_t)); }
+  uint32_t expected_checksum() const {
+    const size_t end = version == 1 ? offsetof(PoolHeader, shape) : offsetof(PoolHeader, optional_features);
+    return crc32c(&id, end - offsetof(PoolHeader, id));
+  }
 };
 
 // What the pool's users share. Only `ready` and `boot` mean anything once they have all gone.
@@ -56,7 +77,8 @@ struct PoolState {
   Word news_told;      // Counts this node's changes that other nodes' readers cannot find by polling.
   Word news_heard;     // Counts such changes that have been heard of from other nodes.
 
-  alignas(kCacheLine) Word horizon;  // No write that this node knows of has a later stamp.
+  // No record of a deferred log that this node knows of has a later stamp. 0 until it hears of such a log.
+  alignas(kCacheLine) Word horizon;
 };
 
 // The shared file pointer and the atomic-mode lock of one collective open.
@@ -98,6 +120,13 @@ enum class Standing : uint64_t {
   kAside = 2,    // Someone else has changed the file. The records are kept, but never replayed.
 };
 
+enum class LogKind : uint64_t {
+  // The real file has a mark for it. Its records are ordered with other nodes', and stay until they are drained.
+  kDeferred = 0,
+  // Nothing outside its node knows of it. It is drained before its writers can tell another node of their writes.
+  kBurst = 0x7473727562,  // "burst", so that damage is unlikely to make one.
+};
+
 // One file's log on this node.
 struct FileEntry {
   alignas(kCacheLine) CheckedWord token;  // Random; 0 in a free entry.
@@ -133,9 +162,25 @@ struct FileEntry {
   Word next_write_behind;           // The intake at which write-behind is next worth trying.
   Word closed_at;                   // On the monotonic clock: when a close last left data in the log.
   Word recovered_by;                // The job that last ran recovery on it.
+  Word kind;
 };
 
 using PathEntry = std::array<char, PATH_MAX>;
+
+// What a burst log knows of its real file. It takes the end of the log's path entry.
+struct WitnessEntry {
+  struct Sample {
+    Word offset;
+    Word summary;  // The length << 32 | the checksum of the bytes there. 0 for no sample.
+  };
+
+  alignas(kCacheLine) Word size;
+  Word modified;
+  Word seen_at;       // The stamp at which the file had that size and modification time.
+  Word announced_at;  // The stamp at which this node last began to write to the file.
+  Word failed;        // A drain has failed, and the user has been told that the log keeps the data.
+  alignas(kCacheLine) std::array<Sample, 4> samples;
+};
 
 // The word through which a segment's one writer publishes records.
 struct SegmentState {
@@ -212,20 +257,24 @@ struct Record {
   }
 };
 
-static_assert(sizeof(PoolHeader) == 40 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
+static_assert(sizeof(PoolHeader) == 64 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
 static_assert(sizeof(FileEntry) == 256 && sizeof(SegmentEntry) == 128 && sizeof(Record) == 40);
+static_assert(sizeof(WitnessEntry) == 128);
 
-// Where everything is, which follows from the pool's size alone.
+// Where everything is, which follows from the pool's size and shape.
 struct Geometry {
   static constexpr LogOffset kState{kCacheLine};
   static constexpr LogOffset kCells{kPage};
-  static constexpr uint32_t kCellCount = 512;
 
-  explicit Geometry(uint64_t pool_size);
+  Geometry(uint64_t pool_size, const Shape& shape);
+  explicit Geometry(uint64_t pool_size) : Geometry(pool_size, Shape::of(pool_size)) {}
+
+  Shape shape() const { return {static_cast<uint32_t>(segment_size), cell_count}; }
 
   LogOffset cell(uint32_t index) const { return kCells + index * sizeof(Cell); }
   LogOffset file(uint32_t slot) const { return files + slot * sizeof(FileEntry); }
   LogOffset path(uint32_t slot) const { return paths + slot * sizeof(PathEntry); }
+  LogOffset witness(uint32_t slot) const { return path(slot) + (sizeof(PathEntry) - sizeof(WitnessEntry)); }
   LogOffset entry(uint32_t segment) const { return entries + segment * sizeof(SegmentEntry); }
   LogOffset payload(uint32_t segment) const { return segments + segment * segment_size; }
   LogOffset record(uint32_t segment, uint64_t index) const {
@@ -242,6 +291,7 @@ struct Geometry {
   uint64_t size;
   uint64_t segment_size;
   uint32_t segment_count;
+  uint32_t cell_count;
   uint32_t file_count;
   LogOffset files, entries, zones;
   LogOffset backing;  // A byte for each huge page of the pool: nonzero once the medium has space behind it.

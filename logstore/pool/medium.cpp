@@ -48,6 +48,10 @@ class MappedMedium : public Medium {
     return failure == 0;
   }
 
+  void release(std::span<std::byte> range) override {
+    if (kind() == MediumKind::kTmpfs) madvise(range.data(), range.size(), MADV_REMOVE);
+  }
+
   void fault_in(std::span<std::byte> range) override {
     // On tmpfs a read fault maps pages writable too, and maps many at a time.
     madvise(range.data(), range.size(), kind() == MediumKind::kTmpfs ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);

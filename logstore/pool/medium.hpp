@@ -41,6 +41,8 @@ class Medium {
 
   // Puts space behind one huge page, so that storing to it cannot raise SIGBUS. False if there is none.
   virtual bool reserve(std::span<std::byte> page) = 0;
+  // Gives the memory behind a reserved range of tmpfs back. Other media keep theirs.
+  virtual void release(std::span<std::byte> /*range*/) {}
   // Takes the page faults of a reserved range in one go.
   virtual void fault_in(std::span<std::byte> range) = 0;
 

@@ -29,15 +29,17 @@ void Pool::attach(const PoolOptions& options) {
   const bool alone = !used_elsewhere();
   if (options.wipe && !alone) throw Error(Cause::kFileInUse, "a running job uses {}", quote(file_->path()));
   const uint64_t wanted = round_down(options.size, kPage);
+  const bool unasked = options.create && options.path.empty() && wanted == 0;
 
-  std::optional<uint64_t> size;
+  std::optional<Geometry> found;
   if (!file_->empty() && !(file_->in_directory() && (options.wipe || is_unfinished(*file_)))) {
+    if (unasked) file_->require_affordable();
     medium_ = options.map(file_->descriptor(), file_->path());
     if (options.wipe) wipe(*medium_);
-    size = read_header(*medium_, file_->path());
+    found = read_header(*medium_, file_->path());
   }
-  if (size) {
-    adopt_geometry(*size);
+  if (found) {
+    adopt(*found);
     // The owner of a file is checked when it is opened. A device has to remember its user, unless root has prepared it.
     const uint64_t owner = at<PoolHeader>(LogOffset{0}).owner;
     const bool foreign = medium_->kind() == MediumKind::kDevdax && owner != geteuid();
@@ -45,10 +47,11 @@ void Pool::attach(const PoolOptions& options) {
       throw Error(Cause::kAccess, "the pool {} belongs to user {}; 'pmembb format --wipe' clears it",
                   quote(file_->path()), owner);
     }
+    migrate(*medium_, *found, file_->path(), alone);
     if (alone) restart(*this, options.boot.value_or(boot_id()));
-    if (foreign || (wanted != 0 && wanted != *size && alone && !holds_files())) size.reset();
+    if (foreign || (wanted != 0 && wanted != found->size && alone && !holds_files())) found.reset();
   }
-  if (!size) {
+  if (!found) {
     if (!options.create) throw Error(Cause::kNoSuchFile, "{} holds no pool", quote(file_->path()));
     if (file_->in_directory()) {
       medium_.reset();
@@ -59,7 +62,8 @@ void Pool::attach(const PoolOptions& options) {
     if (std::max(wanted, kSmallestPool) > capacity) {
       throw Error(Cause::kNoSpace, "{} holds only {}", quote(file_->path()), format_bytes(capacity));
     }
-    adopt_geometry(wanted != 0 ? wanted : capacity);
+    const uint64_t size = wanted != 0 ? wanted : capacity;
+    adopt({size, Shape::of(size, options.path.empty())});
     format(*medium_, *geometry_, file_->path());
     restart(*this, options.boot.value_or(boot_id()));
   }
@@ -71,10 +75,10 @@ void Pool::attach(const PoolOptions& options) {
   file_->share(job_lock(job_));
 }
 
-void Pool::adopt_geometry(uint64_t size) {
-  geometry_.emplace(size);
+void Pool::adopt(const Geometry& geometry) {
+  geometry_ = geometry;
   clock_.emplace(state());
-  faulted_in_ = std::vector<std::atomic<bool>>(divide_up(size, kHugePage));
+  faulted_in_ = std::vector<std::atomic<bool>>(divide_up(geometry.size, kHugePage));
   draining_ = std::vector<std::atomic<bool>>(geometry_->file_count);
   pins_ = std::vector<std::atomic<uint64_t>>(geometry_->file_count);
 }
@@ -102,10 +106,10 @@ bool Pool::holds_files() const {
 bool Pool::back(LogOffset start, uint64_t size) {
   const auto first = static_cast<uint64_t>(start);
   for (uint64_t page = first / kHugePage; page < divide_up(first + size, kHugePage); ++page) {
-    if (faulted_in_[page].load(std::memory_order_acquire)) continue;
+    auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + page);
+    if (faulted_in_[page].load(std::memory_order_acquire) && backed.load(std::memory_order_acquire) != 0) continue;
     const uint64_t offset = page * kHugePage;
     const auto bytes = medium_->bytes().subspan(offset, std::min(kHugePage, geometry_->size - offset));
-    auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + page);
     if (backed.load(std::memory_order_acquire) == 0) {
       if (!medium_->reserve(bytes)) return false;
       backed.store(1, std::memory_order_release);
@@ -114,6 +118,28 @@ bool Pool::back(LogOffset start, uint64_t size) {
     faulted_in_[page].store(true, std::memory_order_release);
   }
   return true;
+}
+
+void Pool::trim(uint64_t kept) {
+  const std::lock_guard lock(*file_);  // No segment is taken meanwhile, and only its owner backs one that is.
+  if (state().ready != 0 || pages_pinned_ || file_->held_elsewhere(kPinnedPages)) return;
+  const auto origin = static_cast<uint64_t>(geometry_->segments);
+  const auto end = static_cast<uint64_t>(geometry_->payload(segments_in_use()));
+  for (uint64_t offset = round_up(origin + kept, kHugePage); offset < end; offset += kHugePage) {
+    auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + offset / kHugePage);
+    bool needed = false;
+    for (uint64_t place = offset; place < std::min(offset + kHugePage, end); place += geometry_->segment_size) {
+      needed = needed || segment((place - origin) / geometry_->segment_size).token != 0;
+    }
+    if (needed || backed.exchange(0) == 0) continue;
+    medium_->release(medium_->bytes().subspan(offset, std::min(kHugePage, geometry_->size - offset)));
+  }
+}
+
+void Pool::note_pages_pinned() {
+  const std::lock_guard lock(*file_);
+  pages_pinned_ = true;
+  file_->share(kPinnedPages);
 }
 
 std::optional<uint32_t> Pool::free_segment() const {

@@ -55,6 +55,15 @@ class Pool {
   // Makes a range safe and quick to store to. False if the pool's file system is full.
   bool back(LogOffset start, uint64_t size);
 
+  // Gives back the memory of free segments, except of the first `kept` bytes. A ready pool keeps all of it, and so does
+  // one whose pages a NIC has pinned.
+  void trim(uint64_t kept);
+  void note_pages_pinned();
+
+  // Until this is so, the node's jobs need not look for a file's marks after they have opened it.
+  bool knows_of_deferred_logs() const { return state().horizon != 0; }
+  void expect_deferred_logs() const { state().horizon.raise(1); }
+
   bool holds_files() const;
   // The caller holds the pool's lock.
   std::optional<uint32_t> free_segment() const;
@@ -85,14 +94,15 @@ class Pool {
  private:
   // The names of locks on the pool's file.
   static constexpr uint64_t kPresence = 0;
-  static constexpr uint64_t kDrainLocks = 1;
+  static constexpr uint64_t kPinnedPages = 1;
+  static constexpr uint64_t kDrainLocks = 2;
   static constexpr uint64_t kNames = uint64_t{1} << 60;
   static uint64_t job_lock(uint64_t job) { return kNames + job % kNames; }
   static uint64_t inode_lock(uint64_t inode) { return 2 * kNames + inode % kNames; }
   static uint64_t pin_lock(uint64_t token) { return 3 * kNames + token % kNames; }
 
   void attach(const PoolOptions& options);
-  void adopt_geometry(uint64_t size);
+  void adopt(const Geometry& geometry);
 
   uint64_t job_;
   uint32_t rank_;
@@ -104,6 +114,7 @@ class Pool {
   std::vector<std::atomic<bool>> draining_;
   std::vector<std::atomic<uint64_t>> pins_;
   std::function<void()> progress_;
+  bool pages_pinned_ = false;
 };
 
 }  // namespace pmembb

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -24,6 +25,9 @@ struct stat status_of(const std::string& path) {
   if (stat(path.c_str(), &status) != 0) throw Error::system("cannot use", path);
   return status;
 }
+
+// A pool that nobody has asked for takes no more of a limited address space than this.
+uint64_t affordable_address_space() { return resource_limit(RLIMIT_AS) / 32; }
 
 struct flock lock_on(uint64_t name, short type) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(name), .l_len = 1};
@@ -70,6 +74,7 @@ bool PoolFile::removed() const { return status_of(file_.link()).st_nlink == 0; }
 bool PoolFile::empty() const { return in_directory_ && status_of(file_.link()).st_size == 0; }
 
 void PoolFile::reset(uint64_t size) {
+  if (size > resource_limit(RLIMIT_FSIZE)) throw Error::system("cannot create", path_, EFBIG);  // Rather than SIGXFSZ.
   if (ftruncate(file_.get(), 0) != 0 || pwrite(file_.get(), &kUnfinishedMagic, sizeof(Magic), 0) != sizeof(Magic) ||
       ftruncate(file_.get(), static_cast<off_t>(size)) != 0) {
     throw Error::system("cannot create", path_);
@@ -81,7 +86,15 @@ uint64_t PoolFile::default_size() const {
   if (fstatfs(file_.get(), &file_system) != 0) throw Error::system("cannot examine", path_);
   uint64_t available = file_system.f_bavail * file_system.f_bsize;
   if (file_system.f_type == TMPFS_MAGIC) available = std::min(available, memory_limit());
-  return std::max(kSmallestPool, round_down(available / 4, kHugePage));
+  const uint64_t size = std::min({available / 4, resource_limit(RLIMIT_FSIZE), affordable_address_space()});
+  return std::max(kSmallestPool, round_down(size, kHugePage));
+}
+
+void PoolFile::require_affordable() const {
+  if (const uint64_t size = status_of(file_.link()).st_size; size > affordable_address_space()) {
+    throw Error(Cause::kNoMemory, "the pool {} has {}, too much for the limit on this job's address space",
+                quote(path_), format_bytes(size));
+  }
 }
 
 void PoolFile::lock() {

@@ -32,6 +32,11 @@ class PoolFile {
   // Discards the contents of a file in a directory, and leaves the mark of an unfinished pool.
   void reset(uint64_t size);
   uint64_t default_size() const;
+  // Throws if mapping the file would take address space that the program may need.
+  void require_affordable() const;
+
+  // For a forked child, which would keep its parent's locks alive.
+  void close_in_child() { file_ = Descriptor(); }
 
   void lock();
   void unlock();

@@ -26,25 +26,53 @@ void zero(Medium& medium, uint64_t first, uint64_t end) {
 
 }  // namespace
 
-std::optional<uint64_t> read_header(const Medium& medium, const std::string& path) {
+std::optional<Geometry> read_header(const Medium& medium, const std::string& path) {
   if (medium.bytes().size() >= kSmallestPool) {
     const PoolHeader header = at<PoolHeader>(medium, LogOffset{0});
     if (header.magic == kUnfinishedMagic) return std::nullopt;
     if (header.magic == kPoolMagic) {
-      if (header.version != kFormatVersion) {
-        throw Error(Cause::kBadFile, "{} is a pool of format {}, and this release of pmembb reads only format {}",
+      if (header.version < 1 || header.version > kFormatVersion) {
+        throw Error(Cause::kBadFile, "{} is a pool of format {}, and this release of pmembb reads formats 1 to {}",
                     quote(path), header.version, kFormatVersion);
       }
+      const Shape shape = header.version == 1 ? Shape::of_format_1(header.size) : header.shape;
       if (header.checksum != header.expected_checksum() || header.size < kSmallestPool ||
-          header.size > medium.bytes().size()) {
+          header.size > medium.bytes().size() || !shape.suits(header.size)) {
         throw Error(Cause::kIo, "the pool {} has a damaged header, or was cut short", quote(path));
       }
-      return header.size;
+      if (const uint64_t unknown = header.required_features & ~PoolHeader::kKnownFeatures;
+          header.version > 1 && unknown != 0) {
+        throw Error(Cause::kBadFile, "the pool {} uses features ({:#x}) that need a later release of pmembb",
+                    quote(path), unknown);
+      }
+      return Geometry(header.size, shape);
     }
   }
   if (all_zeros(medium.bytes())) return std::nullopt;
   throw Error(Cause::kBadFile, "{} holds data that is not a pmembb pool; 'pmembb format --wipe' would erase it",
               quote(path));
+}
+
+void migrate(Medium& medium, const Geometry& geometry, const std::string& path, bool alone) {
+  auto& stored = at<PoolHeader>(medium, LogOffset{0});
+  if (stored.version == kFormatVersion && (stored.optional_features & ~PoolHeader::kKnownFeatures) == 0) return;
+  if (!alone)
+    throw Error(Cause::kFileInUse, "a running job of another release of pmembb uses the pool {}", quote(path));
+  PoolHeader header = stored;
+  if (header.version == 1) {
+    // Format 1 ignores these bytes. Its logs are all deferred, and have the zero that says so.
+    header.shape = geometry.shape();
+    header.required_features = header.optional_features = 0;
+    stored = header;
+  }
+  header.version = kFormatVersion;
+  header.checksum = header.expected_checksum();
+  // One store changes the version with the checksum, after the fields that they vouch for in the same cache line.
+  uint64_t version_and_checksum = 0;
+  std::memcpy(&version_and_checksum, &header.version, sizeof version_and_checksum);
+  at<Word>(medium, LogOffset{offsetof(PoolHeader, version)}) = version_and_checksum;
+  stored.optional_features = header.optional_features & PoolHeader::kKnownFeatures;
+  medium.persist(stored);
 }
 
 bool is_unfinished(const PoolFile& file) {
@@ -72,6 +100,7 @@ void format(Medium& medium, const Geometry& geometry, const std::string& path) {
   header.id = random_word();
   header.size = geometry.size;
   header.owner = geteuid();
+  header.shape = geometry.shape();
   header.checksum = header.expected_checksum();
   medium.flush(&header, tables_end);
   medium.fence();  // The tables before the magic that vouches for them.

@@ -10,8 +10,12 @@
 // Recognising and creating pools. The caller holds the pool's lock.
 namespace pmembb {
 
-// The size of the pool on `medium`, or nothing if it may be formatted. Throws if it holds anything else.
-std::optional<uint64_t> read_header(const Medium& medium, const std::string& path);
+// The geometry of the pool on `medium`, or nothing if it may be formatted. Throws if it holds anything else.
+std::optional<Geometry> read_header(const Medium& medium, const std::string& path);
+
+// Brings a sound header to this release's format, and clears the optional features that this release would not keep up.
+// That needs the pool to itself, and throws unless it is `alone`. A crash leaves a header that can be migrated again.
+void migrate(Medium& medium, const Geometry& geometry, const std::string& path, bool alone);
 
 // Whether formatting began and never ended.
 bool is_unfinished(const PoolFile& file);

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/units.hpp"
+
+namespace pmembb {
+
+// Tells one handle's bursts from its lone writes, by whether logging would pay. Writes follow each other quickly if the
+// program spends little more time between them than a write to the real file takes. They make a burst once they have
+// cost, or are about to cost, more than it takes to set up and drain a log. Times are in nanoseconds. Not thread-safe.
+class Cadence {
+ public:
+  // `log_cost` is about what a burst costs, however short it is.
+  explicit Cadence(uint64_t log_cost) : log_cost_(log_cost), threshold_(log_cost) {}
+
+  // Notes a write to the real file, of which the same call has `more` to come. Returns whether to log from now on.
+  bool note_direct(uint64_t start, uint64_t end, uint64_t more) {
+    if (writes_ != 0 && start > last_end_ + kQuick * write_time() + kCallTime) writes_ = spent_ = 0;
+    last_end_ = end;
+    spent_ += end - start;
+    ++writes_;
+    return writes_ + more >= kFewestWrites && spent_ + more * write_time() >= threshold_;
+  }
+  void excuse(uint64_t waited) { last_end_ += waited; }
+  void note_logged(uint64_t pieces) { logged_ += pieces; }
+
+  // The mean of the latest run.
+  uint64_t write_time() const { return spent_ / std::max<uint64_t>(writes_, 1); }
+  // A write that comes later than this after one of `bytes` may be a lone one. Gathering data takes time too.
+  uint64_t longest_gap(uint64_t bytes) const { return longest_gap_ + 2 * bytes; }
+  // Whether so many pieces are a burst by themselves.
+  bool many(uint64_t pieces) const { return pieces >= kFewestWrites && pieces * write_time() >= log_cost_; }
+
+  void begin_burst() { longest_gap_ = std::clamp(2 * kQuick * write_time(), kShortestGap, kLongestGap); }
+  // For a burst that cannot be logged. Asking costs time too.
+  void give_up() {
+    threshold_ = kHighest * log_cost_;
+    writes_ = spent_ = 0;
+  }
+  // Starts a new run. After a burst that saved less than it cost, the next must show more before it is logged.
+  void restart() {
+    const uint64_t saved = logged_ * write_time();
+    if (logged_ != 0 && saved < 2 * log_cost_) threshold_ = std::min(2 * threshold_, kHighest * log_cost_);
+    if (saved > 4 * threshold_) threshold_ = std::max(threshold_ / 2, log_cost_);
+    writes_ = spent_ = logged_ = 0;
+  }
+
+ private:
+  static constexpr uint64_t kFewestWrites = 10;
+  static constexpr uint64_t kQuick = 4;  // Times a write's own time.
+  static constexpr uint64_t kCallTime = 2'000;
+  static constexpr uint64_t kShortestGap = 50'000;  // Interrupts take less.
+  static constexpr uint64_t kLongestGap = kSecond / 200;
+  static constexpr uint64_t kHighest = 64;
+
+  const uint64_t log_cost_;
+  uint64_t threshold_;
+  uint64_t writes_ = 0;
+  uint64_t spent_ = 0;
+  uint64_t last_end_ = 0;
+  uint64_t logged_ = 0;
+  uint64_t longest_gap_ = 0;
+};
+
+}  // namespace pmembb

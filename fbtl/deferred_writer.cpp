@@ -1,0 +1,83 @@
+#include "fbtl/deferred_writer.hpp"
+
+#include "fbtl/direct_write.hpp"
+#include "fcoll/drain.hpp"
+#include "logstore/drain/burst_drain.hpp"
+
+namespace pmembb {
+
+DeferredWriter::~DeferredWriter() {
+  if (auto failure = failure_of([&] { rest(); })) failure->worth_telling().tell();
+}
+
+void DeferredWriter::set_mode(DrainMode mode, uint64_t drain_rate) {
+  mode_ = mode;
+  drain_rate_ = drain_rate;
+  if (writing_ && appender_->log().exists()) appender_->log().entry().mode = static_cast<uint64_t>(mode);
+}
+
+void DeferredWriter::end() {
+  if (appender_) appender_->seal();
+  rest();
+}
+
+void DeferredWriter::rest() {
+  if (std::exchange(writing_, false)) appender_->log().add_writers(-1);
+}
+
+uint64_t DeferredWriter::write_slowly(const Pattern& pattern, const std::byte* data) {
+  while (pattern.bounds().end <= kEndOfLog && begin_writing()) {
+    if (const uint64_t done = appender_->append(pattern, data)) {
+      file_->counters().add(kBytesLogged, done);
+      return done;
+    }
+    if (!get_room(pattern)) break;
+  }
+  reader_.forget();  // Other nodes may have begun logs that no message has told of.
+  write_past_logs(job_, *file_, reader_, pattern, data);
+  return pattern.bytes();
+}
+
+bool DeferredWriter::begin_writing() {
+  if (writing_ && appender_->log().live()) return true;
+  writing_ = false;
+  auto log = file_->begin_writing(mode_);
+  while (!log && FileLog::all(job_.pool()).size() == job_.pool().geometry().file_count && make_room(job_)) {
+    file_->counters().add(kPoolFull, 1);
+    log = file_->begin_writing(mode_);
+  }
+  if (!log) return false;
+  if (!appender_ || appender_->log().token() != log->token()) appender_.emplace(*log);
+  // The node's bursts are older than what follows, and no new one can begin while this log exists.
+  if (auto failure = failure_of([&] { drain_all_bursts(*file_); })) {
+    log->add_writers(-1);
+    throw Error(*failure);
+  }
+  writing_ = true;
+  keep_up();
+  return true;
+}
+
+// False if the log cannot take the write. True may only mean that it is worth trying again.
+bool DeferredWriter::get_room(const Pattern& pattern) {
+  job_.serve_others();
+  keep_up();
+  FileLog& log = appender_->log();
+  if (appender_->grow(pattern) || !log.live()) return true;
+
+  const Counters::Timer timer(file_->counters(), kNanosecondsBlocked);
+  if (log.frozen()) {
+    job_.pool().pause();
+    return true;
+  }
+  if (appender_->grow(pattern)) return true;  // It was frozen a moment ago.
+  file_->counters().add(kPoolFull, 1);
+  return make_room(job_) || appender_->grow(pattern);
+}
+
+void DeferredWriter::keep_up() {
+  if (mode_ != DrainMode::kBackground) return;
+  job_.background().start(file_, BackgroundDrain::Goal::kKeepUp, drain_rate_);
+}
+
+}  // namespace pmembb

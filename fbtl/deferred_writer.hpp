@@ -1,0 +1,43 @@
+#pragma once
+
+#include "fbtl/reader.hpp"
+#include "logstore/log/appender.hpp"
+
+namespace pmembb {
+
+// Writes for one handle in the deferred modes: to the node's deferred log, making room there if need be, else to the
+// real file. Its calls return the bytes done, which are whole pieces or a part of the first. Not thread-safe.
+class DeferredWriter {
+ public:
+  DeferredWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader)
+      : job_(job), file_(file), reader_(reader) {}
+  ~DeferredWriter();
+
+  void set_mode(DrainMode mode, uint64_t drain_rate);
+
+  // Makes no system call. 0 if `write_slowly` must be called.
+  uint64_t append(const Pattern& pattern, const std::byte* data) {
+    return writing_ && pattern.bounds().end <= kEndOfLog ? appender_->append(pattern, data) : 0;
+  }
+  uint64_t write_slowly(const Pattern& pattern, const std::byte* data);
+
+  // Tells readers on other nodes that they may stop polling for this handle, until it writes again.
+  void rest();
+  // The same, for a handle that is closing.
+  void end();
+
+ private:
+  bool begin_writing();
+  bool get_room(const Pattern& pattern);
+  void keep_up();
+
+  Job& job_;
+  const std::shared_ptr<BufferedFile>& file_;
+  Reader& reader_;
+  DrainMode mode_ = DrainMode::kSync;
+  uint64_t drain_rate_ = 0;
+  std::optional<Appender> appender_;
+  bool writing_ = false;  // Counted among the log's writers.
+};
+
+}  // namespace pmembb

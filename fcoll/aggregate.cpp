@@ -1,0 +1,53 @@
+#include "fcoll/aggregate.hpp"
+
+#include "logstore/drain/range_writer.hpp"
+
+namespace pmembb {
+
+std::vector<FileLog> local_logs(Job& job, std::span<const Site> sites) {
+  std::vector<FileLog> logs;
+  for (const Site& site : sites) {
+    if (site.node == job.cluster().node()) logs.emplace_back(job.pool(), site.slot, site.token);
+  }
+  return logs;
+}
+
+std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file, const Aggregation& order) {
+  Extent span = kNowhere;
+  for (const Extent& part : order.bounds) span |= part;
+  const DrainPlan plan(span, order.block_size, order.hints,
+                       {group.node_place(), group.node_count(), group.place_on_node(), group.ranks_on_node()});
+  std::vector<SegmentEntry> segments;
+  for (const FileLog& log : group.leads_node() ? local_logs(job, order.sites) : std::vector<FileLog>()) {
+    for (const Segment& segment : log.segments()) {
+      if (segment.state().sealed()) segments.push_back(segment.entry());
+    }
+  }
+  std::vector<uint64_t> bids = plan.bids(segments);
+  if (group.node_count() > 1) group.comm().reduce(bids, MPI_MAX);
+
+  const std::vector<Extent> domains = plan.domains_won(bids);
+  return failure_of([&] {
+    if (domains.empty()) return;
+    // An aggregator looks only at the nodes that meet its domains.
+    std::vector<Site> needed;
+    for (const size_t holder : holders_meeting(domains, order.bounds)) needed.push_back(order.sites[holder]);
+    const auto index = job.index(group, needed, domains.front());
+    index->clip_settled(order.size);
+    BufferedFile::Touch touch(file);
+    RangeWriter writer(file, *index, plan.block_size());
+    for (const Extent& domain : domains) {
+      if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
+      index->load_scope();
+      writer.write(domain, [&](const Extent& next) {
+        if (order.progress) order.progress(static_cast<double>(next.first - span.first) / span.size());
+        touch.renew();
+        job.serve_others();
+        return true;
+      });
+    }
+    order.secure();
+  });
+}
+
+}  // namespace pmembb

@@ -1,0 +1,43 @@
+#include "fcoll/barrier.hpp"
+
+#include "fcoll/joint_bursts.hpp"
+
+namespace pmembb {
+namespace {
+
+// Returns the greatest `word` of any rank.
+uint64_t meet(Job& job, const Communicator& comm, uint64_t word) {
+  Gossip& gossip = *job.cluster().gossip();
+  struct {
+    Gossip::Summary summary;
+    uint64_t word;
+  } minutes{gossip.summary(), word};
+  comm.reduce({reinterpret_cast<uint64_t*>(&minutes), sizeof minutes / sizeof word}, MPI_MAX);
+  gossip.conclude(minutes.summary, comm.get());
+  return minutes.word;
+}
+
+}  // namespace
+
+void barrier_between_nodes(Job& job, MPI_Comm given) {
+  const Communicator comm = Communicator::borrow(given);
+  Bursts& bursts = job.bursts();
+  const Bursts::Inside inside;
+  const Bursts::Hold hold(bursts);
+  const std::shared_ptr<BufferedFile> largest = bursts.largest();
+  const uint64_t own_opening = largest && !largest->failure() ? job.files().opening_of(*largest) : 0;
+  bursts.end_all(own_opening != 0 ? largest.get() : nullptr);
+  const uint64_t opening = meet(job, comm, own_opening);
+  if (opening == 0) return;
+
+  const std::optional<FileTable::Item> item = job.files().opened_by(opening);
+  if (meet(job, comm, item ? 0 : 1) == 0) {
+    const Group group(job.cluster(), Communicator::borrow(given));
+    // A barrier cannot fail for a file. The data stays in the log, and the file's sync or close reports.
+    if (auto failure = failure_of([&] { end_bursts_together(job, group, *item->file, item->hints); })) failure->tell();
+  }
+  bursts.end_all();
+  meet(job, comm, 0);
+}
+
+}  // namespace pmembb

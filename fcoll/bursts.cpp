@@ -1,0 +1,136 @@
+#include "fcoll/bursts.hpp"
+
+#include "logstore/drain/burst_drain.hpp"
+#include "logstore/file/witness.hpp"
+
+namespace pmembb {
+namespace {
+
+constexpr uint64_t kLongestWaitForNeighbours = kSecond / 10;
+// Neighbours that have added nothing for this long are not about to.
+constexpr uint64_t kNeighboursPause = kSecond / 500;
+
+// How many writes this process's records would make by themselves.
+uint64_t own_pieces(const FileLog& log) {
+  uint64_t pieces = 0;
+  for (const Segment& segment : log.segments()) {
+    const SegmentEntry& entry = segment.entry();
+    if (entry.job != log.pool().job() || entry.writer != log.pool().rank() || segment.records() == 0) continue;
+    const Record& last = segment.record(segment.records() - 1);
+    const bool contiguous = segment.state().sealed() && entry.bytes == entry.end - entry.first;
+    pieces += contiguous ? 1 : uint64_t{segment.records()} * last.count;
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Bursts::Bursts(Pool& pool, const std::string& pool_path, uint32_t ranks_on_node, bool spans_nodes)
+    : pool_(pool), spans_nodes_(spans_nodes), share_(pool, ranks_on_node), agent_(pool, pool_path), timer_(pool) {}
+
+uint64_t Bursts::enrol(const std::shared_ptr<BufferedFile>& file) {
+  const std::lock_guard lock(mutex_);
+  entries_.try_emplace(file.get(), Entry{file});
+  any_ = true;
+  return file->burst_round();
+}
+
+std::optional<FileLog> Bursts::begin(BufferedFile& file, const Extent& extent, const std::byte* data,
+                                     uint64_t write_time) {
+  const std::lock_guard lock(mutex_);
+  const auto place = entries_.find(&file);
+  if (closed_ || place == entries_.end() || file.failure()) return std::nullopt;
+  if (prepare_) prepare_();
+  Entry& entry = place->second;
+  entry.write_time = write_time;
+  while (!entry.log || !entry.log->live()) {
+    entry.log = FileLog::find_or_create(pool_, file.real().id(), file.real().path(), 0, LogKind::kBurst);
+    if (!entry.log) return std::nullopt;
+    if (!entry.log->add_writers(1)) entry.log.reset();
+  }
+  entry.log->attend();
+  Witness witness(*entry.log);
+  witness.observe(file.real());
+  witness.add_sample(extent, data);
+  return agent_.hand_over(file.real().descriptor()) ? entry.log : std::nullopt;
+}
+
+void Bursts::make_room(const BufferedFile& file) {
+  const std::lock_guard lock(mutex_);
+  if (const auto place = entries_.find(&file); place != entries_.end()) ++place->second.segments_taken;
+  if (share_.admit()) return;
+  std::vector<StagingShare::Burst> bursts;
+  for (const auto& [address, entry] : entries_) {
+    if (entry.log) bursts.push_back({entry.file.get(), *entry.log});
+  }
+  share_.make_room(bursts);
+}
+
+// The node's other writers may be about to fill the gaps between this process's pieces, and the last of them then
+// drains for all. The wait is shorter than writing those pieces one by one would be.
+void Bursts::await_neighbours(const Entry& entry) const {
+  const FileLog& log = *entry.log;
+  if (log.entry().pulse.writers == 0) return;
+  const uint64_t start = nanoseconds();
+  const uint64_t patience = std::min(own_pieces(log) * entry.write_time / 2, kLongestWaitForNeighbours);
+  uint64_t progress = log.progress();
+  for (uint64_t now = start, moved_at = start; now - start < patience && now - moved_at < kNeighboursPause;
+       now = nanoseconds()) {
+    if (!log.live() || log.entry().pulse.writers == 0) return;
+    pool_.pause(true);
+    if (const uint64_t latest = log.progress(); std::exchange(progress, latest) != latest) moved_at = now;
+  }
+}
+
+void Bursts::finish(Entry& entry) {
+  BufferedFile& file = *entry.file;
+  file.end_burst_round();  // Before the seal, so that a writer with a later segment knows to enrol again.
+  if (entry.log && entry.log->add_writers(-1) && !file.failure()) {
+    if (own_pieces(*entry.log) != 0) {
+      await_neighbours(entry);
+      const auto lock = DrainLock::take_within(*entry.log, UINT64_MAX);
+      if (own_pieces(*entry.log) != 0) drain_bursts(file, *entry.log);
+    }
+    file.tidy(*entry.log);
+  }
+  if (entry.log && (!entry.log->exists() || file.failure())) agent_.note_log_gone();
+  if (spans_nodes_) file.publish();
+}
+
+void Bursts::note_ended() {
+  if (std::ranges::none_of(entries_, [](const auto& item) { return item.second.log.has_value(); })) share_.reset();
+  any_ = !entries_.empty();  // Last, so that other threads wait for the lock until the bursts are in their files.
+}
+
+void Bursts::end_all(const BufferedFile* spared) {
+  if (!any_) return;
+  const Inside inside;
+  const std::lock_guard lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto place = next++;
+    const bool spare = place->first == spared && place->second.log;
+    const std::shared_ptr<BufferedFile> file = place->second.file;
+    if (auto failure = failure_of([&] { spare ? file->publish() : finish(entries_.extract(place).mapped()); })) {
+      failure->tell();
+    }
+  }
+  note_ended();
+}
+
+void Bursts::end(BufferedFile& file) {
+  const std::lock_guard lock(mutex_);
+  auto entry = entries_.extract(&file);
+  if (!entry) return;
+  const auto failure = failure_of([&] { finish(entry.mapped()); });
+  if (entries_.empty() || entry.mapped().log) note_ended();
+  if (failure) throw Error(*failure);
+}
+
+std::shared_ptr<BufferedFile> Bursts::largest() {
+  if (!any_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  const auto most = std::ranges::max_element(entries_, {}, [](const auto& item) { return item.second.segments_taken; });
+  return most == entries_.end() || most->second.segments_taken == 0 ? nullptr : most->second.file;
+}
+
+}  // namespace pmembb

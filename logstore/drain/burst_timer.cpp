@@ -1,0 +1,81 @@
+#include "logstore/drain/burst_timer.hpp"
+
+#include "base/thread.hpp"
+#include "logstore/drain/burst_drain.hpp"
+
+namespace pmembb {
+namespace {
+
+// Writers that add nothing for a whole tick have paused.
+constexpr std::chrono::milliseconds kTick{10};
+// A program that writes again within this time finds its pages still there.
+constexpr std::chrono::seconds kTrimDelay{3};
+constexpr uint64_t kKeptBytes = 40 * kMiB;
+
+}  // namespace
+
+BurstTimer::~BurstTimer() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void BurstTimer::watch(const std::shared_ptr<BufferedFile>& file, const FileLog& log) {
+  const std::lock_guard lock(mutex_);
+  if (!thread_.joinable()) thread_ = start_thread("pmembb-bursts", [this] { run(); });
+  watched_.try_emplace(log.token(), Watched{file, log}).first->second.renewed = true;
+  if (!ticking_) wake_.notify_one();
+}
+
+void BurstTimer::run() {
+  const auto has_work = [&] { return stopping_ || !watched_.empty(); };
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    ticking_ = !watched_.empty();
+    if (!ticking_) {
+      if (wake_.wait_for(lock, kTrimDelay, has_work)) continue;
+      lock.unlock();
+      failure_of([&] { pool_.trim(kKeptBytes); });  // The memory goes with the job at the latest.
+      lock.lock();
+      wake_.wait(lock, has_work);
+      continue;
+    }
+    wake_.wait_for(lock, kTick, [&] { return stopping_.load(); });
+    for (auto next = watched_.begin(); next != watched_.end() && !stopping_;) {
+      next->second.renewed = false;
+      Watched watched = next->second;
+      lock.unlock();
+      bool done = true;
+      failure_of([&] { done = serve(watched); });  // The file keeps the failure for its next sync or close.
+      lock.lock();
+      next->second.progress = watched.progress;
+      next = done && !next->second.renewed ? watched_.erase(next) : std::next(next);
+    }
+  }
+}
+
+bool BurstTimer::serve(Watched& watched) {
+  const FileLog& log = watched.log;
+  if (!log.live() || log.segments().empty()) return true;
+  const uint64_t progress = log.progress();
+  const bool paused = std::exchange(watched.progress, progress) == progress && holds_ == 0;
+  const bool overdue = age_of(log) >= kLongestBurst;
+  if (!paused && !overdue) return false;
+
+  Word& wanted = log.entry().drain_wanted;
+  const auto lock = wanted != 0 && wanted.replace(1, 0) ? std::nullopt : DrainLock::try_take(log, false);
+  if (!lock) return false;
+  const auto file = watched.file.lock();
+  if (!file || file->failure()) return true;
+  const uint64_t intake = log.entry().intake;  // It grows with the first write after the drain has sealed the log.
+  drain_bursts(*file, log, {.proceed = [&](const Extent&) {
+    return !stopping_ && wanted == 0 && (overdue || (log.entry().intake == intake && holds_ == 0));
+  }});
+  if (log.exists() && log.entry().intake == intake) watched.progress = log.progress();
+  return false;
+}
+
+}  // namespace pmembb

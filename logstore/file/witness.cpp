@@ -1,0 +1,86 @@
+#include "logstore/file/witness.hpp"
+
+#include <mutex>
+
+namespace pmembb {
+namespace {
+
+constexpr uint64_t kLongestSample = 4 * kKiB;
+// Where clients date a file, another node's later write may bear an earlier time by this much.
+constexpr uint64_t kClockSkew = kSecond;
+// A write is dated up to this long after its announcement, since file times advance in timer ticks.
+constexpr uint64_t kDatingDelay = kSecond / 100;
+
+Extent extent_of(FileOffset offset, uint64_t summary) {
+  return {offset, offset + std::min(summary >> 32, kLongestSample)};
+}
+
+}  // namespace
+
+void Witness::observe(const RealFile& file) {
+  const RealFile::Status status = file.status();
+  const std::lock_guard lock(log_.pool().file());
+  if (!log_.exists()) return;
+  entry_.size = status.size;
+  entry_.modified = status.modified;
+  entry_.seen_at = log_.pool().clock().now();
+}
+
+void Witness::add_sample(const Extent& extent, const std::byte* data) {
+  const uint64_t length = std::min(extent.size(), kLongestSample);
+  const std::lock_guard lock(log_.pool().file());
+  if (!log_.exists()) return;
+  // While the log was empty, anyone was free to write over the earlier samples.
+  if (log_.segments().empty()) entry_.samples = {};
+  WitnessEntry::Sample& sample = entry_.samples.at(log_.pool().rank() % entry_.samples.size());
+  sample.summary = 0;  // First, so that a crash cannot leave the old checksum with the new offset.
+  sample.offset = extent.first;
+  sample.summary = length << 32 | crc32c(data, length);
+}
+
+void Witness::announce(const Extent& extent) {
+  if (!log_.exists()) return;
+  entry_.announced_at = log_.pool().clock().now();
+  for (WitnessEntry::Sample& sample : entry_.samples) {
+    if (extent_of(sample.offset, sample.summary).meets(extent)) sample.summary = 0;
+  }
+}
+
+Stamp Witness::last_activity() const {
+  Stamp latest = std::max<Stamp>(entry_.seen_at, entry_.announced_at);
+  for (const Segment& segment : log_.segments()) latest = std::max(latest, segment.latest_stamp());
+  return latest;
+}
+
+void Witness::set_failed(bool failed) {
+  if (!log_.exists() || this->failed() == failed) return;
+  entry_.failed = failed;
+  log_.pool().medium().persist(entry_);
+}
+
+bool Witness::recognises(const RealFile& file) const {
+  const RealFile::Status status = file.status();
+  if (status.size < entry_.size || status.modified + kClockSkew < entry_.modified) return false;
+  return !file.readable() || std::ranges::all_of(entry_.samples, [&](const WitnessEntry::Sample& sample) {
+    const uint64_t summary = sample.summary;
+    const Extent extent = extent_of(sample.offset, summary);
+    std::array<std::byte, kLongestSample> bytes;
+    return extent.empty() || (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
+                              crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
+  });
+}
+
+bool Witness::proves_unchanged(const RealFile& file) const {
+  const RealFile::Status status = file.status();
+  if (status.modified < entry_.modified || !recognises(file)) return false;
+  // The job's other nodes may have written to the file for as long as this one was still at work.
+  const Stamp dated = entry_.announced_at > entry_.seen_at ? entry_.announced_at + kDatingDelay : 0;
+  const Stamp alive_until = std::max(last_activity(), dated);
+  FileOffset first = kEndOfLog;
+  for (const Segment& segment : log_.segments()) first = std::min(first, segment.live().first);
+  // After a later change, such as a touch, only bytes past an end that has not moved are sure to be free.
+  return status.modified - entry_.modified <= alive_until - entry_.seen_at ||
+         (status.size == entry_.size && first >= status.size);
+}
+
+}  // namespace pmembb
