@@ -1,5 +1,7 @@
 #include "fcoll/dead_bursts.hpp"
 
+#include <poll.h>
+
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/witness.hpp"
 
@@ -33,6 +35,11 @@ std::optional<DrainLock> await_turn(const FileLog& log) {
   return std::nullopt;
 }
 
+bool stderr_has_a_reader() {
+  pollfd stream{STDERR_FILENO, POLLOUT};
+  return poll(&stream, 1, 0) >= 0 && (stream.revents & (POLLERR | POLLHUP | POLLNVAL)) == 0;
+}
+
 void tell_dropped(const FileLog& log, std::string_view why) {
   warn(fmt::format("dropped {} that a dead job had written to {} without syncing, because {}",
                    format_bytes(log.unwritten_bytes()), quote(log.path()), why));
@@ -52,12 +59,6 @@ bool drain_witnessed(BufferedFile& file, FileLog log, uint64_t unwatched) {
     return log.live() && (stalled ? witness.proves_unchanged(file.real()) : witness.recognises(file.real()));
   };
   return drain_bursts(file, log, {.proceed = still_ours});
-}
-
-void drop_bursts(FileLog log, std::string_view why) {
-  if (log.live() && log.unwritten_bytes() != 0) tell_dropped(log, why);
-  log.drop();
-  log.free();
 }
 
 DeadBursts::DeadBursts(Pool& pool, FileTable& files, Role role, const std::function<bool(const FileLog&)>& wanted)
@@ -90,14 +91,20 @@ void DeadBursts::judge(FileLog log) {
 void DeadBursts::finish(Judged& judged) const {
   FileLog& log = judged.log;
   if (judged.unchanged && drain_witnessed(*judged.file, log, 0)) return;
-  const std::string_view why = judged.file ? kMayHaveChanged : "the file has been deleted, replaced or moved";
+  const std::string_view why = judged.file ? "the file may have been changed by someone else since"
+                                           : "the file has been deleted, replaced or moved";
   if (role_ == Role::kOperator && log.live() && Witness(log).failed() && !log.segments().empty()) {
     throw Error(Cause::kFileInUse,
                 "the log of {} is not replayed, because {}. 'pmembb discard' drops it, and 'pmembb drain' with --into "
                 "applies it to a file of your choice",
                 quote(log.path()), why);
   }
-  drop_bursts(log, why);
+  if (log.live() && log.unwritten_bytes() != 0) {
+    if (role_ == Role::kAgent && !stderr_has_a_reader()) return;
+    tell_dropped(log, why);
+  }
+  log.drop();
+  log.free();
 }
 
 std::vector<DeadBursts::Outcome> DeadBursts::finish() {

@@ -16,11 +16,6 @@ inline uint64_t agent_of(uint64_t job) { return ~job; }
 // knowledge does not last, so after a long delay the witness has to prove it.
 bool drain_witnessed(BufferedFile& file, FileLog log, uint64_t unwatched);
 
-inline constexpr std::string_view kMayHaveChanged = "the file may have been changed by someone else since";
-
-// Frees a burst log without draining it, and says so. The caller holds the drain lock.
-void drop_bursts(FileLog log, std::string_view why);
-
 // The burst logs of dead jobs on this node, locked and judged. One node's drain changes the file in a way that the
 // others cannot tell from a stranger's, so nodes that recover together all construct this before any calls `finish`.
 class DeadBursts {
@@ -34,7 +29,8 @@ class DeadBursts {
   enum class Role {
     kBystander,  // Leaves to a job's agent what that is still working on.
     kUser,       // Needs the files, and so waits for such an agent unless it has stalled.
-    kOperator,   // The same, but keeps a log in doubt if its job was told that the data is safe there.
+    kAgent,      // Leaves a log in doubt to the next job if nobody would hear that it was dropped.
+    kOperator,   // Like a user, but keeps a log in doubt if its job was told that the data is safe there.
   };
 
   DeadBursts(Pool& pool, FileTable& files, Role role, const std::function<bool(const FileLog&)>& wanted = {});

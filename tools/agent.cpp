@@ -31,10 +31,10 @@ class Agent {
       if (!held_.empty()) look_after_logs();
     } while (!ranks_.empty() || pool().job_alive(job_));
     look_after_logs();
-    // Those whose descriptors never came, as when an earlier agent died with them.
+    // What is left is in doubt, or its descriptor never came, as when an earlier agent died with it.
     FileTable files(pool(), false);
     const auto left = [&](const FileLog& log) { return log.entry().job == job_ && !Witness(log).failed(); };
-    DeadBursts(pool(), files, DeadBursts::Role::kUser, left).finish_and_tell();
+    DeadBursts(pool(), files, DeadBursts::Role::kAgent, left).finish_and_tell();
   }
 
  private:
@@ -101,9 +101,8 @@ class Agent {
     // A log's own activity shows that its job was alive then, even if this process was asleep.
     const Stamp now = pool().clock().now();
     const uint64_t idle = now - std::min(now, Witness(log).last_activity());
-    const bool drained = drain_witnessed(file, log, dead ? std::min(idle, nanoseconds() - trusted_at_) : 0);
+    drain_witnessed(file, log, dead ? std::min(idle, nanoseconds() - trusted_at_) : 0);
     if (file.counters()[kBytesDrained] != before) trusted_at_ = nanoseconds();  // Working is not stalling.
-    if (dead && (!drained || log.exists())) drop_bursts(log, kMayHaveChanged);
   }
 
   const uint64_t job_;

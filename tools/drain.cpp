@@ -185,14 +185,12 @@ Json drain_alone(const Arguments& arguments) {
   return Drain(job, {}, arguments).run();
 }
 
-bool has_own_pool(const std::string& path) {
-  const auto failure = failure_of([&] { open_existing_pool(path); });
-  return !failure || failure->cause() != Cause::kNoSuchFile;
-}
-
 // A node without a pool takes part with a temporary one, since the files may still have to be looked at.
 Json drain_as(Communicator world, Communicator group, const Arguments& arguments) {
-  const bool has_pool = has_own_pool(arguments.path);
+  // Kept open, since an empty default pool goes with its last user. The job reports any other failure on all ranks.
+  std::unique_ptr<Pool> own;
+  const auto failure = failure_of([&] { own = open_existing_pool(arguments.path); });
+  const bool has_pool = !failure || failure->cause() != Cause::kNoSuchFile;
   Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, ProgressHook::completed, "--path", !has_pool);
   const ProgressHook progress(job.cluster().mailbox());
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
@@ -242,7 +240,8 @@ bool drain_command(const Arguments& arguments) {
   Arguments rest = arguments;
   Json pools = for_each_pool(arguments.path, [&] {
     Arguments here = arguments;
-    if (const auto pool = open_existing_pool(arguments.path); !arguments.files.empty()) {
+    const auto pool = open_existing_pool(arguments.path);  // Keeps an empty one from going meanwhile.
+    if (!arguments.files.empty()) {
       std::erase_if(here.files, [&](const std::string& file) {
         return std::ranges::none_of(FileLog::all(*pool), [&](const FileLog& log) { return is_log_of(log, file); });
       });

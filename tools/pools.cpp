@@ -85,6 +85,9 @@ Json for_each_pool(const std::string& path, const std::function<Json()>& work) {
     if (others && geteuid() != 0 && in_directory) continue;
     Json& result = results.emplace_back(Json{{"path", pool}, {"owner", owner}});
     result.update(others && geteuid() == 0 ? result_as(owner, work) : result_of(work));
+    // A job's agent may have removed it since the listing.
+    if (std::error_code unknown; result.contains("error") && !std::filesystem::exists(pool, unknown) && !unknown)
+      results.erase(results.size() - 1);
   }
   return results;
 }

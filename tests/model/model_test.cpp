@@ -220,8 +220,11 @@ class Episode {
   }
 
   void check_real_file() {
-    take_step({dice_.below(rank_count())}, "read the real file",
-              [&] { EXPECT_TRUE(model_.check({}, 0, model_.content().size(), read_real_file(path_))); });
+    take_step({dice_.below(rank_count())}, "read the real file", [&] {
+      // GlusterFS's client answers POSIX from a cache that can be a second behind. A read through pmembb renews it.
+      if (std::getenv("PFS") != nullptr) File(path_, MPI_MODE_RDONLY, MPI_COMM_SELF).read(0, 1);
+      EXPECT_TRUE(model_.check({}, 0, model_.content().size(), read_real_file(path_)));
+    });
   }
 
   void resize(Handle& handle) {

@@ -15,7 +15,7 @@ def finish(file, first, second):
     world.Barrier()
 
 
-def check_handover(hand_over, first=1, second=0):
+def check_handover(hand_over, first=1, second=0, kinds=KINDS):
     """All ranks call `hand_over`, which must hold `second` back until `first` has called it."""
 
     def write_and_hand_over(file, kind):
@@ -31,7 +31,7 @@ def check_handover(hand_over, first=1, second=0):
         (kind if rank == first else later).set_view(file)
         return file
 
-    for kind in KINDS:
+    for kind in kinds:
         image = kind.image()
         with case(kind, "then a read"):
             file = open_with_views(kind)

@@ -27,7 +27,7 @@ class DeadLogTest(DefaultsTest):
             """, on=(0,), ok=False)
             if self.agent_gets == signal.SIGKILL:
                 cluster.wait_for_agents()
-            if self.file.read_bytes() == OLD:
+            if self.file.stat().st_size == len(OLD):  # Only the burst's first pieces have gone straight to the file.
                 self.assertEqual((os.listxattr(self.file), list(self.folder.glob(".pmembb*"))), ([], []))
                 return
             cluster.reset()

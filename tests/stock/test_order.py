@@ -6,10 +6,10 @@ from defaults import OneJobTest
 
 
 class HandoverTest(OneJobTest):
-    def check(self, code, first=1, second=0):
+    def check(self, code, first=1, second=0, kinds="KINDS"):
         """`code` defines hand_over(): see handover.py."""
         self.on_ranks(f"from handover import check_handover\nnothing = bytearray()\n{textwrap.dedent(code)}\n"
-                      f"check_handover(hand_over, {first}, {second})")
+                      f"check_handover(hand_over, {first}, {second}, {kinds})")
 
 
 class TwoRanks(HandoverTest):
@@ -54,8 +54,8 @@ class TwoRanks(HandoverTest):
     def test_opening_another_file(self):
         self.check("def hand_over(): create('other').Close()")
 
-    def test_a_flag(self):
-        self.check("def hand_over(): raise_flag() if rank == 1 else await_flag()")
+    def test_a_flag_after_a_lone_write(self):
+        self.check("def hand_over(): raise_flag() if rank == 1 else await_flag()", kinds="[LONE, LARGE]")
 
     def test_a_large_write_some_time_after_a_flag(self):
         self.on_ranks("""
@@ -70,7 +70,7 @@ class TwoRanks(HandoverTest):
                         await_flag("overwritten")
                     else:
                         await_flag()
-                        time.sleep(0.05)
+                        wait_until(lambda: holds("file", kind.image()), "the write")
                         LARGE.prepare(file, version=1)()
                         raise_flag("overwritten")
                     file.Close()
@@ -146,6 +146,9 @@ class FourRanks(HandoverTest):
     def test_a_message_within_a_node(self):
         self.check_chain(1, 3)
 
+    def test_a_flag_within_a_node(self):
+        self.check("def hand_over(): raise_flag() if rank == 1 else await_flag()", 1, 3)
+
     def test_a_chain_through_the_writers_node(self):
         self.check_chain(1, 3, 0)
 
@@ -204,7 +207,10 @@ class OneSided(HandoverTest):
                 global turn
                 turn += 1
                 if rank == 1:
+                    window.Lock_all(MPI.MODE_NOCHECK)
+                    window.Sync()
                     flag[0] = turn
+                    window.Unlock_all()
                 if rank == 3:
                     wait_until(lambda: flag[0] == turn, "the flag")
                     world.Send(nothing, 0)

@@ -1,4 +1,7 @@
-"""Rank 0 never waits for rank 1, which is outside MPI until rank 0 is through."""
+"""Rank 0 never waits for rank 1, which is outside MPI until rank 0 is through.
+
+A burst that nothing in MPI has ended reaches the other node a moment later, without its rank.
+"""
 
 import cluster
 from defaults import OneJobTest
@@ -47,10 +50,10 @@ class RankOutsideMpi(OneJobTest):
         self.check("assert read_at(file, gaps[-1][0], PIECE) == gaps[-1][1]")
 
     def test_reading_the_others_bytes(self):
-        self.check("assert read_at(file, VIEW.end - PIECE, PIECE) == VIEW.data(0)[-PIECE:]")
+        self.check("wait_until(lambda: read_at(file, VIEW.end - PIECE, PIECE) == VIEW.data(0)[-PIECE:], 'the bytes')")
 
     def test_asking_the_size(self):
-        self.check("assert file.Get_size() == VIEW.end")
+        self.check("wait_until(lambda: file.Get_size() == VIEW.end, 'the size')")
 
     def test_opening_the_file_again(self):
         self.check("create(comm=MPI.COMM_SELF).Close()")
