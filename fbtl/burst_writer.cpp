@@ -9,13 +9,16 @@
 namespace pmembb {
 namespace {
 
-// On a disk, each change to the pool's tables waits for a write-back.
-uint64_t cost_of_a_log(const Pool& pool) { return pool.medium().kind() == MediumKind::kDisk ? kSecond / 200 : 200'000; }
+// On a disk, each change to the pool's tables waits for a write-back. A drain between nodes takes a dozen messages.
+uint64_t cost_of_a_log(Job& job) {
+  if (job.pool().medium().kind() == MediumKind::kDisk) return kSecond / 200;
+  return job.cluster().spans_nodes() ? 600'000 : 200'000;
+}
 
 }  // namespace
 
 BurstWriter::BurstWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader)
-    : job_(job), file_(file), reader_(reader), state_(job.pool().state()), cadence_(cost_of_a_log(job.pool())) {}
+    : job_(job), file_(file), reader_(reader), state_(job.pool().state()), cadence_(cost_of_a_log(job)) {}
 
 uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data) {
   if (round_ != file_->burst_round()) {
@@ -81,9 +84,10 @@ uint64_t BurstWriter::append_to_new_room(const Pattern& pattern, const std::byte
 uint64_t BurstWriter::write_first_piece(const Pattern& pattern, const std::byte* data) {
   const Extent piece = pattern.piece(0);
   if (nodes_burst_log() && reader_.logged(piece)) drain_all_bursts(*file_);
-  const uint64_t start = nanoseconds();
+  const bool timed = !appender_ && loggable(pattern) && cadence_.times_next(pattern.count - 1);
+  const uint64_t start = timed ? nanoseconds() : 0;
   write_directly(*file_, burst_log_, piece, data);
-  if (!appender_ && loggable(pattern) && cadence_.note_direct(start, nanoseconds(), pattern.count - 1)) {
+  if (timed && cadence_.note_direct(start, nanoseconds(), pattern.count - 1)) {
     begin_burst(piece, data);
   }
   return piece.size();

@@ -14,6 +14,8 @@ class Cadence {
   // `log_cost` is about what a burst costs, however short it is.
   explicit Cadence(uint64_t log_cost) : log_cost_(log_cost), threshold_(log_cost) {}
 
+  // Whether to time the next write to the real file. The first few after a barrier are spared even that.
+  bool times_next(uint64_t more) { return more != 0 || ++untimed_ > kUntimedWrites; }
   // Notes a write to the real file, of which the same call has `more` to come. Returns whether to log from now on.
   bool note_direct(uint64_t start, uint64_t end, uint64_t more) {
     if (writes_ != 0 && start > last_end_ + kQuick * write_time() + kCallTime) writes_ = spent_ = 0;
@@ -40,14 +42,15 @@ class Cadence {
   }
   // Starts a new run. After a burst that saved less than it cost, the next must show more before it is logged.
   void restart() {
-    const uint64_t saved = logged_ * write_time();
+    const uint64_t saved = logged_ == 0 ? 0 : logged_ * write_time();
     if (logged_ != 0 && saved < 2 * log_cost_) threshold_ = std::min(2 * threshold_, kHighest * log_cost_);
     if (saved > 4 * threshold_) threshold_ = std::max(threshold_ / 2, log_cost_);
-    writes_ = spent_ = logged_ = 0;
+    untimed_ = writes_ = spent_ = logged_ = 0;
   }
 
  private:
-  static constexpr uint64_t kFewestWrites = 10;
+  static constexpr uint64_t kUntimedWrites = 2;
+  static constexpr uint64_t kFewestWrites = 8;
   static constexpr uint64_t kQuick = 4;  // Times a write's own time.
   static constexpr uint64_t kCallTime = 2'000;
   static constexpr uint64_t kShortestGap = 50'000;  // Interrupts take less.
@@ -56,6 +59,7 @@ class Cadence {
 
   const uint64_t log_cost_;
   uint64_t threshold_;
+  uint64_t untimed_ = 0;
   uint64_t writes_ = 0;
   uint64_t spent_ = 0;
   uint64_t last_end_ = 0;

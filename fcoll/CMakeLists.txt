@@ -1,7 +1,7 @@
 # These two need no MPI.
 add_library(pmembb_drain_plan STATIC drain_plan.cpp)
 target_link_libraries(pmembb_drain_plan PUBLIC pmembb_logstore)
-add_library(pmembb_bursts STATIC agent_link.cpp bursts.cpp dead_bursts.cpp file_table.cpp staging_share.cpp)
+add_library(pmembb_bursts STATIC agent_link.cpp bursts.cpp dead_bursts.cpp file_table.cpp staging_window.cpp)
 target_link_libraries(pmembb_bursts PUBLIC pmembb_logstore ${CMAKE_DL_LIBS})
 
 add_library(pmembb_fcoll STATIC

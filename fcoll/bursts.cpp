@@ -26,12 +26,12 @@ uint64_t own_pieces(const FileLog& log) {
 }  // namespace
 
 Bursts::Bursts(Pool& pool, const std::string& pool_path, uint32_t ranks_on_node, bool spans_nodes)
-    : pool_(pool), spans_nodes_(spans_nodes), share_(pool, ranks_on_node), agent_(pool, pool_path), timer_(pool) {}
+    : pool_(pool), spans_nodes_(spans_nodes), window_(pool, ranks_on_node), agent_(pool, pool_path), timer_(pool) {}
 
 uint64_t Bursts::enrol(const std::shared_ptr<BufferedFile>& file) {
   const std::lock_guard lock(mutex_);
   entries_.try_emplace(file.get(), Entry{file});
-  any_ = true;
+  any_.store(true, std::memory_order_release);
   return file->burst_round();
 }
 
@@ -58,12 +58,11 @@ std::optional<FileLog> Bursts::begin(BufferedFile& file, const Extent& extent, c
 void Bursts::make_room(const BufferedFile& file) {
   const std::lock_guard lock(mutex_);
   if (const auto place = entries_.find(&file); place != entries_.end()) ++place->second.segments_taken;
-  if (share_.admit()) return;
-  std::vector<StagingShare::Burst> bursts;
+  std::vector<StagingWindow::Burst> bursts;
   for (const auto& [address, entry] : entries_) {
     if (entry.log) bursts.push_back({entry.file.get(), *entry.log});
   }
-  share_.make_room(bursts);
+  window_.make_room(bursts);
 }
 
 // The node's other writers may be about to fill the gaps between this process's pieces, and the last of them then
@@ -88,8 +87,7 @@ void Bursts::finish(Entry& entry) {
   if (entry.log && entry.log->add_writers(-1) && !file.failure()) {
     if (own_pieces(*entry.log) != 0) {
       await_neighbours(entry);
-      const auto lock = DrainLock::take_within(*entry.log, UINT64_MAX);
-      if (own_pieces(*entry.log) != 0) drain_bursts(file, *entry.log);
+      drain_bursts_now(file, *entry.log, [&] { return own_pieces(*entry.log) != 0 ? kEndOfLog : 0; });
     }
     file.tidy(*entry.log);
   }
@@ -98,8 +96,9 @@ void Bursts::finish(Entry& entry) {
 }
 
 void Bursts::note_ended() {
-  if (std::ranges::none_of(entries_, [](const auto& item) { return item.second.log.has_value(); })) share_.reset();
-  any_ = !entries_.empty();  // Last, so that other threads wait for the lock until the bursts are in their files.
+  if (std::ranges::none_of(entries_, [](const auto& item) { return item.second.log.has_value(); })) window_.reset();
+  // Last, so that other threads wait for the lock until the bursts are in their files.
+  any_.store(!entries_.empty(), std::memory_order_release);
 }
 
 void Bursts::end_all(const BufferedFile* spared) {

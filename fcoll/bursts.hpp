@@ -4,7 +4,7 @@
 #include <map>
 
 #include "fcoll/agent_link.hpp"
-#include "fcoll/staging_share.hpp"
+#include "fcoll/staging_window.hpp"
 #include "logstore/drain/burst_timer.hpp"
 
 namespace pmembb {
@@ -51,7 +51,7 @@ class Bursts {
   // Begins a burst to an enrolled file, to which `data` has just been written at `extent`, or goes on with one. A write
   // past the log takes `write_time`. Nothing if no burst can be had.
   std::optional<FileLog> begin(BufferedFile& file, const Extent& extent, const std::byte* data, uint64_t write_time);
-  // To be called before a burst takes a segment. Drains what it must to keep this process to its share of memory.
+  // To be called before a burst takes a segment. Drains what it must to keep the node's bursts within their window.
   void make_room(const BufferedFile& file);
   // To be called after that, and before writing to the segment.
   void watch(const std::shared_ptr<BufferedFile>& file, const FileLog& log) { timer_.watch(file, log); }
@@ -87,7 +87,7 @@ class Bursts {
   std::mutex mutex_;
   Entries entries_;
   std::atomic<bool> closed_ = false;
-  StagingShare share_;
+  StagingWindow window_;
   AgentLink agent_;
   BurstTimer timer_;
 };

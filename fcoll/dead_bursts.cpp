@@ -58,7 +58,7 @@ bool drain_witnessed(BufferedFile& file, FileLog log, uint64_t unwatched) {
     checked_at = now;
     return log.live() && (stalled ? witness.proves_unchanged(file.real()) : witness.recognises(file.real()));
   };
-  return drain_bursts(file, log, {.proceed = still_ours});
+  return drain_bursts(file, log, still_ours);
 }
 
 DeadBursts::DeadBursts(Pool& pool, FileTable& files, Role role, const std::function<bool(const FileLog&)>& wanted)

@@ -4,6 +4,7 @@
 
 #include "fcoll/aggregate.hpp"
 #include "logstore/drain/burst_drain.hpp"
+#include "logstore/drain/shared_drain.hpp"
 #include "logstore/file/witness.hpp"
 
 namespace pmembb {
@@ -59,6 +60,8 @@ class JointBursts {
     if (!log_) return {};
     lock_ = DrainLock::take_within(*log_, kLockPatience);
     if (!lock_) return {.blocked = 1};
+    if (!log_->exists()) return {};
+    dismiss_helpers(*log_);
     cut_ = log_->seal();
     const Extent bounds = LogSnapshot::bounds_of(job_.pool(), Holder::of(*log_));
     if (bounds.empty()) return {};

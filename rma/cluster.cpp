@@ -51,6 +51,11 @@ Cluster::Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, R
 Cluster::~Cluster() { pool_.set_progress(nullptr); }
 
 void Cluster::connect(Rdma rdma) {
+  // A window is also a risk that the stock component does not take: an osc component that is set up wrongly can crash.
+  if (rdma == Rdma::kNever) {
+    transport_ = make_message_transport(*mailbox_, pool_);
+    return;
+  }
   // The lowest rank with a given trouble speaks for all.
   const auto first_trouble = [&](const std::string& mine) {
     const auto failure = failure_of(
@@ -58,15 +63,9 @@ void Cluster::connect(Rdma rdma) {
     return failure ? std::string(failure->what()) : "";
   };
   const bool leads = ranks_on(node()).front() == world_.rank();
-  const std::span<std::byte> exposed =
-      pool_.medium().bytes().first(rdma == Rdma::kNever ? kPage : pool_.geometry().size);
-  const VerbsProbe probe = leads ? probe_verbs(exposed) : VerbsProbe{};
+  const VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes()) : VerbsProbe{};
   uint64_t any_nic = probe.nic.empty() ? 0 : 1;
   world_.reduce({&any_nic, 1}, MPI_MAX);
-  if (any_nic != 0 && rdma == Rdma::kNever) {
-    transport_ = make_message_transport(*mailbox_, pool_);
-    return;
-  }
   if (any_nic != 0) pool_.note_pages_pinned();
   std::string trouble = first_trouble(probe.problem.empty() ? ""
                                                             : fmt::format("{} on {} cannot register the pool: {}",
@@ -89,7 +88,7 @@ void Cluster::connect(Rdma rdma) {
                                                   : "Open MPI chose the osc component pt2pt; try --mca osc ucx";
     throw Error(Cause::kBadSetting, "io_pmembb_require_rdma is true, but {}", reason);
   }
-  if (!trouble.empty() && rdma != Rdma::kNever) notice_ = trouble + "; nodes will exchange data by messages";
+  if (!trouble.empty()) notice_ = trouble + "; nodes will exchange data by messages";
 }
 
 std::optional<uint32_t> Cluster::node_with(uint64_t pool) const {

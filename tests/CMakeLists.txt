@@ -13,10 +13,11 @@ endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
-  base/settings_test.cpp datatype/layout_test.cpp fcoll/drain_plan_test.cpp logstore/log/damage_test.cpp
-  logstore/index/index_test.cpp logstore/file/marks_test.cpp logstore/pool/pool_test.cpp logstore/log/power_loss_test.cpp
-  logstore/index/snapshot_test.cpp)
-add_executable(drain_test logstore/drain/drain_test.cpp) # The one with threads.
+  base/settings_test.cpp datatype/layout_test.cpp fbtl/cadence_test.cpp fcoll/drain_plan_test.cpp
+  logstore/file/marks_test.cpp logstore/file/witness_test.cpp logstore/index/index_test.cpp
+  logstore/index/snapshot_test.cpp logstore/log/damage_test.cpp logstore/log/power_loss_test.cpp
+  logstore/pool/migration_test.cpp logstore/pool/pool_test.cpp)
+add_executable(drain_test logstore/drain/burst_drain_test.cpp logstore/drain/drain_test.cpp) # Those with threads.
 foreach(program unit_test drain_test)
   target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
   target_compile_options(${program} PRIVATE -O1)

@@ -1,5 +1,6 @@
 #include "logstore/drain/burst_drain.hpp"
 
+#include "logstore/drain/shared_drain.hpp"
 #include "logstore/file/witness.hpp"
 
 namespace pmembb {
@@ -8,28 +9,45 @@ namespace {
 // A piece of this size makes a good write by itself.
 constexpr uint64_t kLongPiece = 64 * kKiB;
 // The share of a stretch of the file that must be logged for it to count as dense.
-constexpr double kDense = 0.9;
+constexpr double kDense = 0.98;
 
-}  // namespace
-
-bool drain_bursts(BufferedFile& file, FileLog log, const NodeDrain& drain) {
+// Runs `write`, which notes in the log how far it has got and returns whether that was to `end`.
+template <typename Write>
+bool drain_with(BufferedFile& file, FileLog& log, FileOffset end, Write&& write) {
   if (!log.live()) return true;
   bool finished = false;
   const auto failure = failure_of([&] {
-    finished = write_node_log(file, log, drain);
+    dismiss_helpers(log);
+    finished = write();
     log.retire_written();
   });
   if (failure) throw Error(*note_outcome(file, log, failure));
-  if (finished && drain.range == Extent{}) note_outcome(file, log, std::nullopt);
+  if (finished && end == kEndOfLog) note_outcome(file, log, std::nullopt);
   file.tidy(log);
   return finished;
 }
 
+}  // namespace
+
+bool drain_bursts(BufferedFile& file, FileLog log, const RangeWriter::Gate& proceed) {
+  return drain_with(file, log, kEndOfLog, [&] { return write_node_log(file, log, {.proceed = proceed}); });
+}
+
+void drain_bursts_now(BufferedFile& file, FileLog log, const std::function<FileOffset()>& wanted_end) {
+  const DrainLock lock = help_until_locked(file, log);
+  const FileOffset end = log.live() ? wanted_end() : 0;
+  if (end == 0) return;
+  drain_with(file, log, end, [&] {
+    const BufferedFile::Touch touch(file);
+    const uint64_t cut = log.seal();
+    if (!write_with_helpers(file, log, cut, end)) return write_node_log(file, log, {.range = {0, end}});
+    log.advance(cut, end);
+    return true;
+  });
+}
+
 void drain_all_bursts(BufferedFile& file) {
-  if (const auto log = file.burst_log()) {
-    const auto lock = DrainLock::take_within(*log, UINT64_MAX);
-    drain_bursts(file, *log);
-  }
+  if (const auto log = file.burst_log()) drain_bursts_now(file, *log, [] { return kEndOfLog; });
 }
 
 std::optional<Error> note_outcome(BufferedFile& file, const FileLog& log, const std::optional<Error>& failure) {

@@ -6,9 +6,14 @@
 // is final and its records go at once. Nothing here calls MPI.
 namespace pmembb {
 
-// Writes what `drain` asks for, frees those records, and frees the log if that leaves it unused. The caller holds the
-// drain lock. Returns whether the range was finished. A failure is kept in `file` and in the log, and thrown.
-bool drain_bursts(BufferedFile& file, FileLog log, const NodeDrain& drain = {});
+// Writes the log for as long as `proceed` agrees, frees those records, and frees the log if that leaves it unused. The
+// caller holds the drain lock. Returns whether it got to the end. A failure is kept in `file` and in the log, and
+// thrown.
+bool drain_bursts(BufferedFile& file, FileLog log, const RangeWriter::Gate& proceed);
+
+// The same for a rank that cannot go on before that, and takes the lock itself. The ranks that wait for the lock share
+// the work. `end` says, once the lock is held, below which offset to drain: 0 for nothing.
+void drain_bursts_now(BufferedFile& file, FileLog log, const std::function<FileOffset()>& end);
 
 // Puts every burst to the file that any of the node's ranks has logged so far in the real file.
 void drain_all_bursts(BufferedFile& file);
@@ -16,8 +21,8 @@ void drain_all_bursts(BufferedFile& file);
 // Records how a drain of the log has ended. Returns the failure as it is to be shown to the user.
 std::optional<Error> note_outcome(BufferedFile& file, const FileLog& log, const std::optional<Error>& failure);
 
-// The offset below which a sealed log makes mostly long writes. Beyond it, more of its pieces still lack neighbours
-// that other ranks may yet write. 0 if it has no such part.
+// The offset below which a log's sealed segments make mostly long writes. Beyond it, more of its pieces still lack
+// neighbours that other ranks may yet write. 0 if it has no such part.
 FileOffset dense_end(const FileLog& log);
 
 // How long the oldest record of a log has been waiting. 0 if it has none.

@@ -71,9 +71,9 @@ bool BurstTimer::serve(Watched& watched) {
   const auto file = watched.file.lock();
   if (!file || file->failure()) return true;
   const uint64_t intake = log.entry().intake;  // It grows with the first write after the drain has sealed the log.
-  drain_bursts(*file, log, {.proceed = [&](const Extent&) {
+  drain_bursts(*file, log, [&](const Extent&) {
     return !stopping_ && wanted == 0 && (overdue || (log.entry().intake == intake && holds_ == 0));
-  }});
+  });
   if (log.exists() && log.entry().intake == intake) watched.progress = log.progress();
   return false;
 }

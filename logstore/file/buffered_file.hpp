@@ -55,7 +55,7 @@ class BufferedFile {
 
   // Counts the times that this process has ended its bursts to the file. Writers start afresh when it changes.
   uint64_t burst_round() const { return burst_round_; }
-  void end_burst_round() { ++burst_round_; }
+  void end_burst_round() { burst_round_.store(burst_round_ + 1, std::memory_order_release); }
 
   // Notes that the real file holds changes that only an fsync would make safe from power loss.
   void note_unsynced();

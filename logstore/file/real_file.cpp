@@ -116,7 +116,10 @@ uint64_t RealFile::read(FileOffset offset, std::byte* target, uint64_t size) con
 void RealFile::write(FileOffset offset, std::span<iovec> parts) {
   while (!parts.empty()) {
     const int count = static_cast<int>(std::min<size_t>(parts.size(), IOV_MAX));
-    const ssize_t written = TEMP_FAILURE_RETRY(pwritev(file_.get(), parts.data(), count, offset));
+    // The plain call is quicker for a small write.
+    const ssize_t written =
+        TEMP_FAILURE_RETRY(count == 1 ? pwrite(file_.get(), parts[0].iov_base, parts[0].iov_len, offset)
+                                      : pwritev(file_.get(), parts.data(), count, offset));
     if (written <= 0) throw Error::system("cannot write", path(), written == 0 ? EIO : errno);
     offset += written;
     size_t rest = written;

@@ -59,7 +59,10 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   blank.pulse.bounds = kNowhere;
   blank.kind = static_cast<uint64_t>(kind);
   entry = blank;
-  if (log.holds_bursts()) pool.at<WitnessEntry>(pool.geometry().witness(slot)) = {};
+  if (log.holds_bursts()) {
+    pool.at<DrainOffer>(pool.geometry().offer(slot)) = {};
+    pool.at<WitnessEntry>(pool.geometry().witness(slot)) = {};
+  }
   log.bind(id, path, modified);  // Persists the rest of the entry before the token that makes it count.
   entry.token = log.token_;
   pool.medium().persist(entry.token);
@@ -75,7 +78,7 @@ std::string FileLog::path() const {
 
 void FileLog::set_path(const std::string& path) {
   auto& stored = pool_->at<PathEntry>(pool_->geometry().path(slot_));
-  const std::string fitting = path.substr(0, stored.size() - 1 - (holds_bursts() ? sizeof(WitnessEntry) : 0));
+  const std::string fitting = path.substr(0, (holds_bursts() ? Geometry::kLongestBurstPath : stored.size()) - 1);
   const size_t size = fitting.size() + 1;
   if (std::memcmp(stored.data(), fitting.c_str(), size) == 0) return;
   std::memcpy(stored.data(), fitting.c_str(), size);

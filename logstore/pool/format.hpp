@@ -167,6 +167,15 @@ struct FileEntry {
 
 using PathEntry = std::array<char, PATH_MAX>;
 
+// The blocks of a burst log that the holder of its drain lock invites other ranks to write. It lies before the witness.
+struct DrainOffer {
+  alignas(kCacheLine) Word cut;  // The segments up to this generation,
+  Word end;                      // below this file offset. 0 once nobody is helping any more.
+  Word rest;                     // How far before `end` the next block starts. 0 when the offer is closed.
+  Word unfinished;               // Blocks that have been taken and not written.
+  Word helpers;
+};
+
 // What a burst log knows of its real file. It takes the end of the log's path entry.
 struct WitnessEntry {
   struct Sample {
@@ -265,6 +274,7 @@ static_assert(sizeof(WitnessEntry) == 128);
 struct Geometry {
   static constexpr LogOffset kState{kCacheLine};
   static constexpr LogOffset kCells{kPage};
+  static constexpr uint64_t kLongestBurstPath = sizeof(PathEntry) - sizeof(DrainOffer) - sizeof(WitnessEntry);
 
   Geometry(uint64_t pool_size, const Shape& shape);
   explicit Geometry(uint64_t pool_size) : Geometry(pool_size, Shape::of(pool_size)) {}
@@ -275,6 +285,7 @@ struct Geometry {
   LogOffset file(uint32_t slot) const { return files + slot * sizeof(FileEntry); }
   LogOffset path(uint32_t slot) const { return paths + slot * sizeof(PathEntry); }
   LogOffset witness(uint32_t slot) const { return path(slot) + (sizeof(PathEntry) - sizeof(WitnessEntry)); }
+  LogOffset offer(uint32_t slot) const { return path(slot) + kLongestBurstPath; }
   LogOffset entry(uint32_t segment) const { return entries + segment * sizeof(SegmentEntry); }
   LogOffset payload(uint32_t segment) const { return segments + segment * segment_size; }
   LogOffset record(uint32_t segment, uint64_t index) const {

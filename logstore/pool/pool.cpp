@@ -80,6 +80,7 @@ void Pool::adopt(const Geometry& geometry) {
   clock_.emplace(state());
   faulted_in_ = std::vector<std::atomic<bool>>(divide_up(geometry.size, kHugePage));
   draining_ = std::vector<std::atomic<bool>>(geometry_->file_count);
+  helping_ = std::vector<std::atomic<bool>>(geometry_->file_count);
   pins_ = std::vector<std::atomic<uint64_t>>(geometry_->file_count);
 }
 
@@ -192,6 +193,18 @@ bool Pool::try_lock_drain(uint32_t slot) {
 void Pool::unlock_drain(uint32_t slot) {
   file_->release(kDrainLocks + slot);
   draining_[slot] = false;
+}
+
+bool Pool::try_begin_helping(uint32_t slot) {
+  if (helping_[slot].exchange(true)) return false;
+  if (!failure_of([&] { file_->share(kHelperLocks + slot); })) return true;
+  helping_[slot] = false;
+  return false;
+}
+
+void Pool::end_helping(uint32_t slot) {
+  file_->release(kHelperLocks + slot);
+  helping_[slot] = false;
 }
 
 void Pool::set_open(uint64_t inode, bool open) {

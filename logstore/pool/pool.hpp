@@ -83,6 +83,11 @@ class Pool {
   bool try_lock_drain(uint32_t slot);
   void unlock_drain(uint32_t slot);
 
+  // For those who write a file's records on behalf of whoever has that right. A process helps with one thread at most.
+  bool try_begin_helping(uint32_t slot);
+  void end_helping(uint32_t slot);
+  bool anyone_helping(uint32_t slot) const { return helping_[slot] || file_->held_elsewhere(kHelperLocks + slot); }
+
   // Whether any process of the node has a handle on an inode.
   void set_open(uint64_t inode, bool open);
   bool open_elsewhere(uint64_t inode) const;
@@ -95,7 +100,8 @@ class Pool {
   // The names of locks on the pool's file.
   static constexpr uint64_t kPresence = 0;
   static constexpr uint64_t kPinnedPages = 1;
-  static constexpr uint64_t kDrainLocks = 2;
+  static constexpr uint64_t kDrainLocks = uint64_t{1} << 32;
+  static constexpr uint64_t kHelperLocks = uint64_t{2} << 32;
   static constexpr uint64_t kNames = uint64_t{1} << 60;
   static uint64_t job_lock(uint64_t job) { return kNames + job % kNames; }
   static uint64_t inode_lock(uint64_t inode) { return 2 * kNames + inode % kNames; }
@@ -112,6 +118,7 @@ class Pool {
   std::optional<Clock> clock_;
   std::vector<std::atomic<bool>> faulted_in_;
   std::vector<std::atomic<bool>> draining_;
+  std::vector<std::atomic<bool>> helping_;
   std::vector<std::atomic<uint64_t>> pins_;
   std::function<void()> progress_;
   bool pages_pinned_ = false;

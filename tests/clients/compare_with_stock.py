@@ -69,7 +69,8 @@ def main():
             assert found == none, f"{mode}: {found}"
             for name in names_in(stock):
                 size, logged = (folder / name).stat().st_size, report[name]["bytes_logged"]
-                assert logged > size / 2, f"{mode}: {name} has {size} bytes, but went past the log: {report[name]}"
+                served = logged + (report[name]["bytes_written_through"] if mode == "sync" else 0)
+                assert served > size / 2, f"{mode}: {name} has {size} bytes, but went past pmembb: {report[name]}"
                 print(f"{mode}: {name} equals the stock component's; {size} bytes, {logged} logged")
 
 

@@ -146,14 +146,14 @@ class GuestsTest(unittest.TestCase):
         self.assert_refused(CANNOT_REGISTER, *job("close", path="/fsdax", require_rdma="true"))
 
     def test_foreign_device_is_refused_and_untouched(self):
-        cases = (0, job("close", path=DEVDAX)), (33 * MIB + 5, ("pmembb", "format", "--path", DEVDAX))
-        for offset, command in cases:
-            with self.subTest(offset=offset), devdax(0) as device:
-                self.setUp()
-                device[offset:offset + 7] = b"foreign"
-                before = device[:]
-                self.assert_refused(DEVDAX, *command)
-                self.assertTrue(device[:] == before, "the device was changed")
+        with devdax(0) as device:
+            device[33 * MIB + 5:33 * MIB + 12] = b"foreign"
+            before = device[:]
+            self.assert_refused(DEVDAX, "pmembb", "format", "--path", DEVDAX)
+            output = self.succeed(*job("close", path=DEVDAX))
+            self.assertRegex(output, f"(?m)^pmembb: .*{DEVDAX}.*The stock component takes the files")
+            self.assert_checkpoint_is_whole()
+            self.assertTrue(device[:] == before, "the device was changed")
 
     def test_killed_guests_are_drained_from_devdax_after_a_reboot(self):
         with start(*job("await-death", path=DEVDAX, drain="manual")) as doomed:

@@ -49,7 +49,8 @@ extern "C" ssize_t pwritev(int file, const iovec* parts, int count, off_t offset
   if (fault() == "flaky") {
     static std::atomic<int> calls = 0;
     errno = EINTR;
-    return ++calls % 2 == 0 ? -1 : pwrite(file, parts[0].iov_base, (parts[0].iov_len + 1) / 2, offset);
+    return ++calls % 2 == 0 ? -1
+                            : pass_on(pwrite, "pwrite", file, parts[0].iov_base, (parts[0].iov_len + 1) / 2, offset);
   }
   size_t end = offset;
   for (int part = 0; part < count; ++part) end += parts[part].iov_len;
@@ -58,6 +59,14 @@ extern "C" ssize_t pwritev(int file, const iovec* parts, int count, off_t offset
     return -1;
   }
   return pass_on(pwritev, "pwritev", file, parts, count, offset);
+}
+
+extern "C" ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
+  const iovec part{const_cast<void*>(data), size};
+  // A new pool's first bytes are not a write to the real file.
+  if (offset == 0 && std::string_view(static_cast<const char*>(data), size) == "PMEMBB..")
+    return pass_on(pwrite, "pwrite", file, data, size, offset);
+  return pwritev(file, &part, 1, offset);
 }
 
 extern "C" int ioctl(int file, unsigned long request, ...) noexcept {

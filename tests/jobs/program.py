@@ -36,6 +36,14 @@ def write(file, end=4 * MIB, first=0, piece=5000, alone=False):
         file.Write_at(first + start, data[start:start + piece])
 
 
+def burst(file, end=4 * MIB, piece=256):
+    """The same in one call, which even `sync` mode is sure to log."""
+    starts = range(rank * piece, end, world.size * piece)
+    data = content(0, end)
+    file.Set_view(rank * piece, MPI.BYTE, MPI.BYTE.Create_contiguous(piece).Create_resized(0, starts.step).Commit())
+    file.Write_at(0, b"".join(data[start:start + piece] for start in starts))
+
+
 def checkpoint(path="file", end=4 * MIB, **hints):
     file = create(path, **hints)
     write(file, end)

@@ -318,9 +318,11 @@ class Space(JobTest):
     @one_node
     @as_root
     def test_a_dead_jobs_empty_pool_is_reclaimed(self):
+        # Before a job opens a file, it has no agent that would remove the pool.
         result = self.in_small_shm('! "$@"; ls /dev/shm/pmembb* | wc -l; "$@"; ls /dev/shm | grep -c pmembb || :', """
-            first = not Path("file").exists()
-            checkpoint()
+            first = not Path("started").exists()
+            world.Barrier()
+            Path("started").touch()
             if first:
                 die()
         """)

@@ -1,11 +1,8 @@
 """Dead jobs, failing file systems and damaged pools."""
 
 import errno
-import filecmp
 import json
-import os
 import shlex
-import shutil
 from pathlib import Path
 
 from jobs import MIB, NODES, JobTest, one_node, several_nodes
@@ -102,7 +99,7 @@ class FailingFileSystem(JobTest):
         for number, error in (errno.ENOSPC, "NO_SPACE"), (errno.EDQUOT, "QUOTA"), (errno.EIO, "IO"):
             self.job(f"""
                 file = create()
-                write(file)
+                burst(file)
                 assert error_of(file.Sync) == MPI.ERR_{error}
                 assert "pmembb drain" in file.Get_info()["pmembb_status"]
                 os.environ["PMEMBB_TEST_FAULT"] = ""
@@ -111,8 +108,17 @@ class FailingFileSystem(JobTest):
             """, ranks=3, fault=number)
             self.file.unlink()
 
+    def test_a_lone_write_fails_by_itself(self):
+        result = self.job("""
+            file = create()
+            assert error_of(file.Write_at, 2 * MIB, b"lone") == MPI.ERR_NO_SPACE
+            file.Close()
+        """, fault=errno.ENOSPC)
+        self.assertNotIn("pmembb drain", result.stderr)
+
     def test_close_aborts_rather_than_pretend(self):
-        result = self.job("checkpoint(); Path('believed').touch()", fault=errno.ENOSPC, ok=False)
+        code = "file = create(); burst(file); file.Close(); Path('believed').touch()"
+        result = self.job(code, fault=errno.ENOSPC, ok=False)
         self.assertFalse((self.folder / "believed").exists())
         self.finish_as_told(result)
 
@@ -130,7 +136,7 @@ class FailingFileSystem(JobTest):
                 mpi.MPI_File_create_errhandler(handler, ctypes.byref(handle))
                 file = create()
                 mpi.MPI_File_set_errhandler(ctypes.c_void_p(MPI._handleof(file)), handle)
-                write(file)
+                burst(file)
                 file.Close()
                 MPI.Finalize()
             """, drain=mode, fault=errno.ENOSPC)
@@ -150,7 +156,7 @@ class FailingFileSystem(JobTest):
 
     def test_a_write_fails_only_when_the_log_is_full_too(self):
         self.job("""
-            file = create()
+            file = create(drain="manual")
             file.Write_at(2 * MIB + rank * MIB, content(2 * MIB + rank * MIB, MIB))
             write(file, end=2 * MIB)
             world.Barrier()  # Either rank can fill the log by itself.
@@ -165,15 +171,3 @@ class FailingFileSystem(JobTest):
     def test_short_and_interrupted_calls_lose_nothing(self):
         self.job("checkpoint()", fault="flaky")
         self.assert_whole()
-
-
-class Format1(JobTest):
-    @one_node
-    def test_the_fixture_drains(self):
-        fixtures = Path(__file__).parent.parent / "fixtures"
-        shutil.unpack_archive(fixtures / "format-1.tar.gz", self.folder)
-        self.pool = self.folder / "format-1.pool"
-        os.chown(self.pool, os.geteuid(), os.getegid())
-        self.pmembb("verify")
-        self.pmembb("drain", self.pending_files()[0]["path"], "--into", "format-1.real")
-        self.assertTrue(filecmp.cmp(self.folder / "format-1.real", self.folder / "format-1.expected", shallow=False))

@@ -6,6 +6,7 @@ import cluster
 from defaults import PMEMBB, DefaultsTest
 from jobs import MIB
 from program import content
+from writes import Writes
 
 
 class Memory(DefaultsTest):
@@ -41,6 +42,23 @@ class Memory(DefaultsTest):
         expected = content(0, stretch)
         with self.file.open("rb") as file:
             self.assertTrue(all(file.read(stretch) == expected for _ in range(stretches)), "the file holds other bytes")
+
+    def test_sparse_data_stays_within_the_cgroup(self):
+        """The limit is only claimed, by files that are laid over those of both versions of cgroups."""
+        claim = f"""
+            mount -t tmpfs cgroup /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory
+            echo {64 * MIB} | tee memory.max >memory/memory.limit_in_bytes
+        """
+        with cluster.mounted("/sys/fs/cgroup", claim):
+            job = self.start("""
+                file, write = open_for(WritesThroughView("sparse", 40_000, 4000, 8000), 0)
+                write()
+                file.Close()
+                raise_flag("closed")
+            """, on=(0,))
+            self.assertLessEqual(self.peak_until(job, "closed"), 32 * MIB)
+            job.wait()
+        self.assert_holds(Writes("sparse", 40_000, 4000, 8000).image())
 
     def test_500_small_open_files(self):
         job = self.start("""
