@@ -18,13 +18,20 @@ uint64_t cost_of_a_log(Job& job) {
 }  // namespace
 
 BurstWriter::BurstWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader)
-    : job_(job), file_(file), reader_(reader), state_(job.pool().state()), cadence_(cost_of_a_log(job)) {}
+    : job_(job),
+      file_(file),
+      reader_(reader),
+      state_(job.pool().state()),
+      held_back_(job.cluster().spans_nodes() && file->real().cached_by_node()),
+      cadence_(cost_of_a_log(job)) {}
 
 uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data) {
   if (round_ != file_->burst_round()) {
     leave_burst();
-    round_ = job_.bursts().enrol(file_);
+    round_ = held_back_ ? job_.bursts().enrol(file_) : file_->burst_round();
   }
+  if (const uint64_t step = job_.bursts().note_write(); std::exchange(step_, step) != step && !appender_)
+    cadence_.restart();
   news_heard_ = state_.news_heard;
   uint64_t done = 0;
   if (reader_.has_deferred_logs()) {
@@ -38,7 +45,7 @@ uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data
   if (done == 0) done = write_first_piece(pattern, data);
   if (appender_) deadline_ = job_.pool().clock().now() + cadence_.longest_gap(done);
   // Another thread may have ended the round in the middle of this write.
-  if (round_ != file_->burst_round()) job_.bursts().enrol(file_);
+  if (held_back_ && round_ != file_->burst_round()) job_.bursts().enrol(file_);
   return done;
 }
 
@@ -94,10 +101,10 @@ uint64_t BurstWriter::write_first_piece(const Pattern& pattern, const std::byte*
 }
 
 void BurstWriter::begin_burst(const Extent& written, const std::byte* data) {
-  const auto log = job_.bursts().begin(*file_, written, data, cadence_.write_time());
+  const auto log = job_.bursts().begin(file_, written, data, cadence_.write_time());
   if (!log) return cadence_.give_up();
   appender_.emplace(*log);
-  cadence_.begin_burst();
+  cadence_.begin_burst(written.size());
   was_late_ = false;
   // A write past the limit must fail by itself, as with stock, and not in a drain.
   end_of_log_ = std::min(kEndOfLog, resource_limit(RLIMIT_FSIZE));

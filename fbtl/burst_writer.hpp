@@ -48,8 +48,10 @@ class BurstWriter {
   const std::shared_ptr<BufferedFile>& file_;
   Reader& reader_;
   const PoolState& state_;
+  const bool held_back_;  // The file system's client keeps writes from other nodes until it is told to send them.
   Cadence cadence_;
   uint64_t round_ = UINT64_MAX;
+  uint64_t step_ = 0;
   uint64_t news_heard_ = 0;
   uint64_t files_version_ = UINT64_MAX;
   std::optional<FileLog> burst_log_;  // As of that version.

@@ -34,7 +34,11 @@ class Cadence {
   // Whether so many pieces are a burst by themselves.
   bool many(uint64_t pieces) const { return pieces >= kFewestWrites && pieces * write_time() >= log_cost_; }
 
-  void begin_burst() { longest_gap_ = std::clamp(2 * kQuick * write_time(), kShortestGap, kLongestGap); }
+  // `bytes` is the size of the last write.
+  void begin_burst(uint64_t bytes) {
+    longest_gap_ = std::clamp(2 * kQuick * write_time(), kShortestGap, kLongestGap);
+    saving_ = write_time() - std::min(write_time() * 3 / 4, bytes / kBytesPerNanosecond);
+  }
   // For a burst that cannot be logged. Asking costs time too.
   void give_up() {
     threshold_ = kHighest * log_cost_;
@@ -42,7 +46,7 @@ class Cadence {
   }
   // Starts a new run. After a burst that saved less than it cost, the next must show more before it is logged.
   void restart() {
-    const uint64_t saved = logged_ == 0 ? 0 : logged_ * write_time();
+    const uint64_t saved = logged_ * saving_;
     if (logged_ != 0 && saved < 2 * log_cost_) threshold_ = std::min(2 * threshold_, kHighest * log_cost_);
     if (saved > 4 * threshold_) threshold_ = std::max(threshold_ / 2, log_cost_);
     untimed_ = writes_ = spent_ = logged_ = 0;
@@ -56,6 +60,7 @@ class Cadence {
   static constexpr uint64_t kShortestGap = 50'000;  // Interrupts take less.
   static constexpr uint64_t kLongestGap = kSecond / 200;
   static constexpr uint64_t kHighest = 64;
+  static constexpr uint64_t kBytesPerNanosecond = 2;  // Into the log and out again.
 
   const uint64_t log_cost_;
   uint64_t threshold_;
@@ -64,6 +69,7 @@ class Cadence {
   uint64_t spent_ = 0;
   uint64_t last_end_ = 0;
   uint64_t logged_ = 0;
+  uint64_t saving_ = 0;  // For each logged write.
   uint64_t longest_gap_ = 0;
 };
 

@@ -28,31 +28,35 @@ uint64_t own_pieces(const FileLog& log) {
 Bursts::Bursts(Pool& pool, const std::string& pool_path, uint32_t ranks_on_node, bool spans_nodes)
     : pool_(pool), spans_nodes_(spans_nodes), window_(pool, ranks_on_node), agent_(pool, pool_path), timer_(pool) {}
 
-uint64_t Bursts::enrol(const std::shared_ptr<BufferedFile>& file) {
-  const std::lock_guard lock(mutex_);
-  entries_.try_emplace(file.get(), Entry{file});
+Bursts::Entry& Bursts::entry_of(const std::shared_ptr<BufferedFile>& file) {
+  Entry& entry = entries_.try_emplace(file.get(), Entry{file}).first->second;
   any_.store(true, std::memory_order_release);
-  return file->burst_round();
+  return entry;
 }
 
-std::optional<FileLog> Bursts::begin(BufferedFile& file, const Extent& extent, const std::byte* data,
-                                     uint64_t write_time) {
+uint64_t Bursts::enrol(const std::shared_ptr<BufferedFile>& file) {
   const std::lock_guard lock(mutex_);
-  const auto place = entries_.find(&file);
-  if (closed_ || place == entries_.end() || file.failure()) return std::nullopt;
+  return entry_of(file).file->burst_round();
+}
+
+std::optional<FileLog> Bursts::begin(const std::shared_ptr<BufferedFile>& file, const Extent& extent,
+                                     const std::byte* data, uint64_t write_time) {
+  const std::lock_guard lock(mutex_);
+  if (closed_ || file->failure()) return std::nullopt;
   if (prepare_) prepare_();
-  Entry& entry = place->second;
+  Entry& entry = entry_of(file);
+  const RealFile& real = file->real();
   entry.write_time = write_time;
   while (!entry.log || !entry.log->live()) {
-    entry.log = FileLog::find_or_create(pool_, file.real().id(), file.real().path(), 0, LogKind::kBurst);
+    entry.log = FileLog::find_or_create(pool_, real.id(), real.path(), 0, LogKind::kBurst);
     if (!entry.log) return std::nullopt;
     if (!entry.log->add_writers(1)) entry.log.reset();
   }
   entry.log->attend();
   Witness witness(*entry.log);
-  witness.observe(file.real());
+  witness.observe(real);
   witness.add_sample(extent, data);
-  return agent_.hand_over(file.real().descriptor()) ? entry.log : std::nullopt;
+  return agent_.hand_over(real.descriptor()) ? entry.log : std::nullopt;
 }
 
 void Bursts::make_room(const BufferedFile& file) {
@@ -101,7 +105,13 @@ void Bursts::note_ended() {
   any_.store(!entries_.empty(), std::memory_order_release);
 }
 
+void Bursts::take_step() {
+  wrote_.store(false, std::memory_order_relaxed);
+  step_.store(step_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
 void Bursts::end_all(const BufferedFile* spared) {
+  take_step();
   if (!any_) return;
   const Inside inside;
   const std::lock_guard lock(mutex_);
@@ -117,6 +127,7 @@ void Bursts::end_all(const BufferedFile* spared) {
 }
 
 void Bursts::end(BufferedFile& file) {
+  take_step();
   const std::lock_guard lock(mutex_);
   auto entry = entries_.extract(&file);
   if (!entry) return;

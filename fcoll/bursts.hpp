@@ -46,17 +46,26 @@ class Bursts {
   // Has `prepare` called before each burst, to make sure of hearing of the calls that end it.
   void before_each(std::function<void()> prepare) { prepare_ = std::move(prepare); }
 
-  // To be called before writing to a file for the first time since its `burst_round` changed, which it returns.
+  // To be called before a write that goes to the real file. Returns a number that changes with each call that would
+  // have ended a burst since.
+  uint64_t note_write() {
+    wrote_.store(true, std::memory_order_relaxed);
+    return step_.load(std::memory_order_relaxed);
+  }
+  // For a file whose client holds writes back: to be called before writing to it for the first time since its
+  // `burst_round` changed, which this returns.
   uint64_t enrol(const std::shared_ptr<BufferedFile>& file);
-  // Begins a burst to an enrolled file, to which `data` has just been written at `extent`, or goes on with one. A write
-  // past the log takes `write_time`. Nothing if no burst can be had.
-  std::optional<FileLog> begin(BufferedFile& file, const Extent& extent, const std::byte* data, uint64_t write_time);
+  // Begins a burst to a file, to which `data` has just been written at `extent`, or goes on with one. A write past the
+  // log takes `write_time`. Nothing if no burst can be had.
+  std::optional<FileLog> begin(const std::shared_ptr<BufferedFile>& file, const Extent& extent, const std::byte* data,
+                               uint64_t write_time);
   // To be called before a burst takes a segment. Drains what it must to keep the node's bursts within their window.
   void make_room(const BufferedFile& file);
   // To be called after that, and before writing to the segment.
   void watch(const std::shared_ptr<BufferedFile>& file, const FileLog& log) { timer_.watch(file, log); }
 
-  bool any() const { return any_.load(std::memory_order_acquire); }
+  // Whether `end_all` has anything to do.
+  bool any() const { return any_.load(std::memory_order_acquire) || wrote_.load(std::memory_order_relaxed); }
   // Ends them all, except the burst to `spared`. A failure is told on stderr, and kept for the file's sync or close.
   void end_all(const BufferedFile* spared = nullptr);
   // Ends them for one file, and throws a failure.
@@ -76,6 +85,8 @@ class Bursts {
   };
   using Entries = std::map<const BufferedFile*, Entry>;
 
+  Entry& entry_of(const std::shared_ptr<BufferedFile>& file);
+  void take_step();
   void finish(Entry& entry);
   void await_neighbours(const Entry& entry) const;
   void note_ended();
@@ -84,6 +95,9 @@ class Bursts {
   const bool spans_nodes_;
   std::function<void()> prepare_;
   std::atomic<bool> any_ = false;
+  // These two only guide the choice of what to log, and order nothing.
+  std::atomic<bool> wrote_ = false;
+  std::atomic<uint64_t> step_ = 0;
   std::mutex mutex_;
   Entries entries_;
   std::atomic<bool> closed_ = false;

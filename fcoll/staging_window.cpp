@@ -79,7 +79,8 @@ void StagingWindow::make_room(std::span<const Burst> bursts) {
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
   if (held.bytes >= most) drain(bursts, false);
-  next_try_ = held.bytes + std::max(kRetryStep, sparse_ ? held.bytes / 4 : 0);
+  next_try_ =
+      held.bytes + (sparse_ || held.bytes >= kWidestDenseWindow ? std::max(kRetryStep, held.bytes / 4) : kRetryStep);
 }
 
 }  // namespace pmembb

@@ -122,8 +122,10 @@ def against_earlier_build(cell: Cell) -> Cell:
     return replace(cell, baselines=(Contender.EARLIER,), target=1.1, rule=Rule.AT_MOST)
 
 
+# Release 0.1.0 left the file behind at a barrier, so there it did less work.
 SECTIONS["Default settings against an earlier build"] = [
-    against_earlier_build(cell) for cells in SECTIONS.values() for cell in cells if cell.subject is Contender.DEFAULT
+    against_earlier_build(cell) for cells in SECTIONS.values() for cell in cells
+    if cell.subject is Contender.DEFAULT and cell.case not in BARRIERS
 ]
 
 CHARTS = {"local-disk": MAIN, "glusterfs": MAIN_ON_GLUSTER}

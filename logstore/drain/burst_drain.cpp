@@ -75,11 +75,14 @@ FileOffset dense_end(const FileLog& log) {
   FileOffset end = 0;
   double density = 0;
   double dense_less_sparse = 0;  // In bytes.
+  double best = 0;
   for (size_t i = 0; i + 1 < steps.size(); ++i) {
     density += steps[i].second;
     const double bytes = density * static_cast<double>(steps[i + 1].first - steps[i].first);
     dense_less_sparse += density >= kDense ? bytes : -bytes;
-    if (density >= kDense && bytes > 0 && dense_less_sparse >= 0) end = steps[i + 1].first;
+    if (dense_less_sparse <= best) continue;
+    best = dense_less_sparse;
+    end = steps[i + 1].first;
   }
   return end;
 }

@@ -23,7 +23,7 @@ class CadenceTest : public testing::Test {
   // Returns how many writes it took to begin a burst, of which `logged` more then went to the log.
   uint64_t burst(uint64_t logged) {
     const uint64_t direct = writes_until_burst(0);
-    cadence_.begin_burst();
+    cadence_.begin_burst(8);
     cadence_.note_logged(logged);
     cadence_.restart();
     return direct;

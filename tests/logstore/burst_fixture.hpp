@@ -13,7 +13,7 @@ class BurstFixture : public testing::Test {
 
   Scratch scratch_;
   const std::string path_ = scratch_ / "file";
-  const PoolOptions options_ = volatile_pool(scratch_.path(), 64 * kMiB);
+  const PoolOptions options_ = volatile_pool(scratch_.path(), 512 * kMiB);
   Pool pool_{options_};
   std::shared_ptr<BufferedFile> file_ = buffered(pool_, path_);
   FileLog log_ = *FileLog::find_or_create(pool_, file_->real().id(), path_, 0, LogKind::kBurst);
