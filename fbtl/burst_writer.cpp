@@ -28,11 +28,11 @@ BurstWriter::BurstWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Re
 uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data) {
   if (round_ != file_->burst_round()) {
     leave_burst();
-    round_ = held_back_ ? job_.bursts().enrol(file_) : file_->burst_round();
+    round_ = held_back_ ? job_.bursts().register_file(file_) : file_->burst_round();
   }
   if (const uint64_t step = job_.bursts().note_write(); std::exchange(step_, step) != step && !appender_)
     cadence_.restart();
-  news_heard_ = state_.news_heard;
+  remote_changes_ = state_.remote_changes;
   uint64_t done = 0;
   if (reader_.has_deferred_logs()) {
     // Their records are ordered between nodes by stamps, which a burst would know nothing of.
@@ -45,7 +45,7 @@ uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data
   if (done == 0) done = write_first_piece(pattern, data);
   if (appender_) deadline_ = job_.pool().clock().now() + cadence_.longest_gap(done);
   // Another thread may have ended the round in the middle of this write.
-  if (held_back_ && round_ != file_->burst_round()) job_.bursts().enrol(file_);
+  if (held_back_ && round_ != file_->burst_round()) job_.bursts().register_file(file_);
   return done;
 }
 

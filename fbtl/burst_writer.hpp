@@ -14,7 +14,7 @@ class BurstWriter {
 
   // Goes on with a burst, without a system call. 0 if `write_slowly` must be called.
   uint64_t append(const Pattern& pattern, const std::byte* data) {
-    if (!appender_ || !loggable(pattern) || state_.news_heard != news_heard_) return 0;
+    if (!appender_ || !loggable(pattern) || state_.remote_changes != remote_changes_) return 0;
     const uint64_t done = appender_->append(pattern, data, deadline_);
     if (done == 0) return 0;
     deadline_ = appender_->stamp() + cadence_.longest_gap(done);
@@ -25,9 +25,9 @@ class BurstWriter {
   uint64_t write_slowly(const Pattern& pattern, const std::byte* data);
 
   // Keeps time that the handle has spent waiting for other ranks from counting as a pause of the program's.
-  void excuse(uint64_t waited) {
+  void ignore_wait(uint64_t waited) {
     deadline_ += waited;
-    cadence_.excuse(waited);
+    cadence_.ignore_wait(waited);
   }
 
  private:
@@ -52,7 +52,7 @@ class BurstWriter {
   Cadence cadence_;
   uint64_t round_ = UINT64_MAX;
   uint64_t step_ = 0;
-  uint64_t news_heard_ = 0;
+  uint64_t remote_changes_ = 0;
   uint64_t files_version_ = UINT64_MAX;
   std::optional<FileLog> burst_log_;  // As of that version.
 

@@ -24,7 +24,7 @@ class Cadence {
     ++writes_;
     return writes_ + more >= kFewestWrites && spent_ + more * write_time() >= threshold_;
   }
-  void excuse(uint64_t waited) { last_end_ += waited; }
+  void ignore_wait(uint64_t waited) { last_end_ += waited; }
   void note_logged(uint64_t pieces) { logged_ += pieces; }
 
   // The mean of the latest run.

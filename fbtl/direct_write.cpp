@@ -24,11 +24,11 @@ void write_directly(BufferedFile& file, const std::optional<FileLog>& bursts, co
 void write_past_logs(Job& job, BufferedFile& file, Reader& reader, const Pattern& pattern, const std::byte* data) {
   while (reader.logged(pattern.bounds())) drain(job, job.self(), file, Thoroughness::kWhole);
   const auto bursts = file.burst_log();
-  change_directly(job, file, reader.has_deferred_logs(), [&](BufferedFile::Touch& touch) {
+  change_directly(job, file, reader.has_deferred_logs(), [&](BufferedFile::OwnChange& own_change) {
     for (uint64_t index = 0; index < pattern.count; ++index) {
       const Extent piece = pattern.piece(index);
       for (uint64_t done = 0; done < piece.size(); done += kLongestPart) {
-        touch.renew();
+        own_change.renew();
         write_directly(file, bursts, piece & Extent{piece.first + done, piece.first + done + kLongestPart},
                        data + index * pattern.length + done);
       }

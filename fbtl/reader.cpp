@@ -17,7 +17,7 @@ constexpr uint64_t kLargestGap = 8 * kKiB;
 constexpr uint64_t kSieveSize = 512 * kKiB;
 // Below this stride the sieve wins for logged bytes too.
 constexpr uint64_t kTinyStride = 256;
-// News travels with messages. This bounds how long a program that orders its ranks by other means can miss it.
+// Change counts travel with messages. A program that orders its ranks by other means misses a change for this long.
 constexpr uint64_t kMarksLifetime = kSecond;
 
 }  // namespace
@@ -33,31 +33,31 @@ Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
   index_.set_scope(kNowhere);
 }
 
-void Reader::hear_news() {
+void Reader::notice_remote_changes() {
   job_.cluster().mailbox()->poll(true);
-  const uint64_t heard = state_.news_heard;
-  const uint64_t told = state_.news_told;
+  const uint64_t heard = state_.remote_changes;
+  const uint64_t told = state_.local_changes;
   const uint64_t now = job_.pool().knows_of_deferred_logs() ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
-  if (!informed_ || (strict_ && (heard != news_heard_ || now - marks_read_at_ > kMarksLifetime))) {
-    std::vector<Site> sites = job_.sites(file_);
-    std::erase_if(sites, [&](const Site& site) { return site.node == job_.cluster().node(); });
-    holders_changed_ = holders_changed_ || sites != remote_sites_;
-    real_file_changed_ = real_file_changed_ || !informed_ || heard != news_heard_ || sites != remote_sites_;
-    remote_sites_ = std::move(sites);
+  if (!informed_ || (strict_ && (heard != remote_changes_ || now - marks_read_at_ > kMarksLifetime))) {
+    std::vector<HolderId> holder_ids = job_.holder_ids(file_);
+    std::erase_if(holder_ids, [&](const HolderId& holder_id) { return holder_id.node == job_.cluster().node(); });
+    holders_changed_ = holders_changed_ || holder_ids != remote_holder_ids_;
+    real_file_changed_ = real_file_changed_ || !informed_ || heard != remote_changes_ || holder_ids != remote_holder_ids_;
+    remote_holder_ids_ = std::move(holder_ids);
     poll_everyone_ = informed_ = true;
-    news_heard_ = heard;
+    remote_changes_ = heard;
     marks_read_at_ = now;
   }
   // This node may have drained other nodes' logs, and then written past them.
-  if (std::exchange(news_told_, told) != told && !remote_sites_.empty()) poll_everyone_ = true;
+  if (std::exchange(local_changes_, told) != told && !remote_holder_ids_.empty()) poll_everyone_ = true;
 }
 
 void Reader::catch_up() {
-  if (job_.cluster().spans_nodes()) hear_news();
+  if (job_.cluster().spans_nodes()) notice_remote_changes();
   if (const uint64_t version = state_.files_version; version != files_version_ || holders_changed_) {
-    std::vector<Site> sites = job_.local_sites(file_);
-    sites.insert(sites.end(), remote_sites_.begin(), remote_sites_.end());
-    poll_everyone_ = index_.set_holders(job_.holders(group_, sites)) || poll_everyone_;
+    std::vector<HolderId> holder_ids = job_.local_holder_ids(file_);
+    holder_ids.insert(holder_ids.end(), remote_holder_ids_.begin(), remote_holder_ids_.end());
+    poll_everyone_ = index_.set_holders(job_.holders(group_, holder_ids)) || poll_everyone_;
     files_version_ = version;
     holders_changed_ = false;
   }
@@ -94,8 +94,8 @@ uint64_t Reader::size() {
 
 bool Reader::has_deferred_logs() {
   if (!job_.pool().knows_of_deferred_logs()) return false;
-  if (job_.cluster().spans_nodes()) hear_news();
-  return !remote_sites_.empty() || file_.log().has_value();
+  if (job_.cluster().spans_nodes()) notice_remote_changes();
+  return !remote_holder_ids_.empty() || file_.log().has_value();
 }
 
 bool Reader::logged(const Extent& extent) {

@@ -28,7 +28,7 @@ class Reader {
  private:
   void catch_up();
   void focus(const Extent& extent);
-  void hear_news();
+  void notice_remote_changes();
   // The real file, without what this node has cached of other nodes' earlier writes.
   RealFile& real();
 
@@ -47,10 +47,10 @@ class Reader {
 
   bool informed_ = false;
   uint64_t files_version_ = UINT64_MAX;
-  uint64_t news_heard_ = 0;
-  uint64_t news_told_ = 0;
+  uint64_t remote_changes_ = 0;
+  uint64_t local_changes_ = 0;
   uint64_t marks_read_at_ = 0;
-  std::vector<Site> remote_sites_;
+  std::vector<HolderId> remote_holder_ids_;
   bool holders_changed_ = false;
   bool real_file_changed_ = false;
   bool poll_everyone_ = false;

@@ -5,7 +5,7 @@ add_library(pmembb_bursts STATIC agent_link.cpp bursts.cpp dead_bursts.cpp file_
 target_link_libraries(pmembb_bursts PUBLIC pmembb_logstore ${CMAKE_DL_LIBS})
 
 add_library(pmembb_fcoll STATIC
-  aggregate.cpp barrier.cpp claim.cpp drain.cpp finish.cpp group.cpp holder_service.cpp job.cpp joint_bursts.cpp
+  aggregate.cpp barrier.cpp takeover.cpp drain.cpp finish.cpp group.cpp holder_service.cpp job.cpp joint_bursts.cpp
   joint_drain.cpp open_file.cpp report.cpp shared_cell.cpp)
 target_link_libraries(pmembb_fcoll PUBLIC
   pmembb_bursts pmembb_drain_plan pmembb_rma PRIVATE nlohmann_json::nlohmann_json)

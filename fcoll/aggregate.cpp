@@ -4,10 +4,10 @@
 
 namespace pmembb {
 
-std::vector<FileLog> local_logs(Job& job, std::span<const Site> sites) {
+std::vector<FileLog> local_logs(Job& job, std::span<const HolderId> holder_ids) {
   std::vector<FileLog> logs;
-  for (const Site& site : sites) {
-    if (site.node == job.cluster().node()) logs.emplace_back(job.pool(), site.slot, site.token);
+  for (const HolderId& holder_id : holder_ids) {
+    if (holder_id.node == job.cluster().node()) logs.emplace_back(job.pool(), holder_id.slot, holder_id.token);
   }
   return logs;
 }
@@ -18,7 +18,7 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
   const DrainPlan plan(span, order.block_size, order.hints,
                        {group.node_place(), group.node_count(), group.place_on_node(), group.ranks_on_node()});
   std::vector<SegmentEntry> segments;
-  for (const FileLog& log : group.leads_node() ? local_logs(job, order.sites) : std::vector<FileLog>()) {
+  for (const FileLog& log : group.leads_node() ? local_logs(job, order.holder_ids) : std::vector<FileLog>()) {
     for (const Segment& segment : log.segments()) {
       if (segment.state().sealed()) segments.push_back(segment.entry());
     }
@@ -30,18 +30,18 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
   return failure_of([&] {
     if (domains.empty()) return;
     // An aggregator looks only at the nodes that meet its domains.
-    std::vector<Site> needed;
-    for (const size_t holder : holders_meeting(domains, order.bounds)) needed.push_back(order.sites[holder]);
+    std::vector<HolderId> needed;
+    for (const size_t holder : holders_meeting(domains, order.bounds)) needed.push_back(order.holder_ids[holder]);
     const auto index = job.index(group, needed, domains.front());
-    index->clip_settled(order.size);
-    BufferedFile::Touch touch(file);
+    index->limit_to_file_size(order.size);
+    BufferedFile::OwnChange own_change(file);
     RangeWriter writer(file, *index, plan.block_size());
     for (const Extent& domain : domains) {
       if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
       index->load_scope();
       writer.write(domain, [&](const Extent& next) {
         if (order.progress) order.progress(static_cast<double>(next.first - span.first) / span.size());
-        touch.renew();
+        own_change.renew();
         job.serve_others();
         return true;
       });

@@ -7,11 +7,11 @@
 
 namespace pmembb {
 
-// Logs whose records nobody retires meanwhile, and what to write of them. The same on every rank, but for the
+// Logs whose records nobody frees meanwhile, and what to write of them. The same on every rank, but for the
 // functions.
 struct Aggregation {
-  std::span<const Site> sites;
-  std::span<const Extent> bounds;  // For each site: the part of the file that is to be written from it.
+  std::span<const HolderId> holder_ids;
+  std::span<const Extent> bounds;  // For each holder: the part of the file that is to be written from it.
   uint64_t block_size;             // The file system's.
   DrainHints hints;
   FileOffset size = kEndOfLog;  // The real file's, where a truncation may have cut logged bytes away.
@@ -25,7 +25,7 @@ struct Aggregation {
 // Collective, but it does not wait for the others' writes. Returns this rank's failure.
 std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file, const Aggregation& order);
 
-// The logs among `sites` that are on this node.
-std::vector<FileLog> local_logs(Job& job, std::span<const Site> sites);
+// The logs among `holder_ids` that are on this node.
+std::vector<FileLog> local_logs(Job& job, std::span<const HolderId> holder_ids);
 
 }  // namespace pmembb

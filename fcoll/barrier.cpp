@@ -7,14 +7,14 @@ namespace {
 
 // Returns the greatest `word` of any rank.
 uint64_t meet(Job& job, const Communicator& comm, uint64_t word) {
-  Gossip& gossip = *job.cluster().gossip();
+  CausalOrder& causal_order = *job.cluster().causal_order();
   struct {
-    Gossip::Summary summary;
+    CausalOrder::Summary summary;
     uint64_t word;
-  } minutes{gossip.summary(), word};
-  comm.reduce({reinterpret_cast<uint64_t*>(&minutes), sizeof minutes / sizeof word}, MPI_MAX);
-  gossip.conclude(minutes.summary, comm.get());
-  return minutes.word;
+  } exchange{causal_order.summary(), word};
+  comm.reduce({reinterpret_cast<uint64_t*>(&exchange), sizeof exchange / sizeof word}, MPI_MAX);
+  causal_order.conclude(exchange.summary, comm.get());
+  return exchange.word;
 }
 
 }  // namespace
@@ -25,12 +25,12 @@ void barrier_between_nodes(Job& job, MPI_Comm given) {
   const Bursts::Inside inside;
   const Bursts::Hold hold(bursts);
   const std::shared_ptr<BufferedFile> largest = bursts.largest();
-  const uint64_t own_opening = largest && !largest->failure() ? job.files().opening_of(*largest) : 0;
-  bursts.end_all(own_opening != 0 ? largest.get() : nullptr);
-  const uint64_t opening = meet(job, comm, own_opening);
-  if (opening == 0) return;
+  const uint64_t own_open_id = largest && !largest->failure() ? job.files().open_id_of(*largest) : 0;
+  bursts.end_all(own_open_id != 0 ? largest.get() : nullptr);
+  const uint64_t open_id = meet(job, comm, own_open_id);
+  if (open_id == 0) return;
 
-  const std::optional<FileTable::Item> item = job.files().opened_by(opening);
+  const std::optional<FileTable::Item> item = job.files().opened_by(open_id);
   if (meet(job, comm, item ? 0 : 1) == 0) {
     const Group group(job.cluster(), Communicator::borrow(given));
     // A barrier cannot fail for a file. The data stays in the log, and the file's sync or close reports.

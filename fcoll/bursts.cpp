@@ -34,7 +34,7 @@ Bursts::Entry& Bursts::entry_of(const std::shared_ptr<BufferedFile>& file) {
   return entry;
 }
 
-uint64_t Bursts::enrol(const std::shared_ptr<BufferedFile>& file) {
+uint64_t Bursts::register_file(const std::shared_ptr<BufferedFile>& file) {
   const std::lock_guard lock(mutex_);
   return entry_of(file).file->burst_round();
 }
@@ -52,7 +52,7 @@ std::optional<FileLog> Bursts::begin(const std::shared_ptr<BufferedFile>& file, 
     if (!entry.log) return std::nullopt;
     if (!entry.log->add_writers(1)) entry.log.reset();
   }
-  entry.log->attend();
+  entry.log->register_user();
   Witness witness(*entry.log);
   witness.observe(real);
   witness.add_sample(extent, data);
@@ -73,13 +73,13 @@ void Bursts::make_room(const BufferedFile& file) {
 // drains for all. The wait is shorter than writing those pieces one by one would be.
 void Bursts::await_neighbours(const Entry& entry) const {
   const FileLog& log = *entry.log;
-  if (log.entry().pulse.writers == 0) return;
+  if (log.entry().polled.writers == 0) return;
   const uint64_t start = nanoseconds();
   const uint64_t patience = std::min(own_pieces(log) * entry.write_time / 2, kLongestWaitForNeighbours);
   uint64_t progress = log.progress();
   for (uint64_t now = start, moved_at = start; now - start < patience && now - moved_at < kNeighboursPause;
        now = nanoseconds()) {
-    if (!log.live() || log.entry().pulse.writers == 0) return;
+    if (!log.live() || log.entry().polled.writers == 0) return;
     pool_.pause(true);
     if (const uint64_t latest = log.progress(); std::exchange(progress, latest) != latest) moved_at = now;
   }
@@ -87,13 +87,13 @@ void Bursts::await_neighbours(const Entry& entry) const {
 
 void Bursts::finish(Entry& entry) {
   BufferedFile& file = *entry.file;
-  file.end_burst_round();  // Before the seal, so that a writer with a later segment knows to enrol again.
+  file.end_burst_round();  // Before the seal, so that a writer with a later segment registers again.
   if (entry.log && entry.log->add_writers(-1) && !file.failure()) {
     if (own_pieces(*entry.log) != 0) {
       await_neighbours(entry);
       drain_bursts_now(file, *entry.log, [&] { return own_pieces(*entry.log) != 0 ? kEndOfLog : 0; });
     }
-    file.tidy(*entry.log);
+    file.remove_if_unused(*entry.log);
   }
   if (entry.log && (!entry.log->exists() || file.failure())) agent_.note_log_gone();
   if (spans_nodes_) file.publish();

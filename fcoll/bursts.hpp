@@ -54,7 +54,7 @@ class Bursts {
   }
   // For a file whose client holds writes back: to be called before writing to it for the first time since its
   // `burst_round` changed, which this returns.
-  uint64_t enrol(const std::shared_ptr<BufferedFile>& file);
+  uint64_t register_file(const std::shared_ptr<BufferedFile>& file);
   // Begins a burst to a file, to which `data` has just been written at `extent`, or goes on with one. A write past the
   // log takes `write_time`. Nothing if no burst can be had.
   std::optional<FileLog> begin(const std::shared_ptr<BufferedFile>& file, const Extent& extent, const std::byte* data,

@@ -64,14 +64,14 @@ bool drain_witnessed(BufferedFile& file, FileLog log, uint64_t unwatched) {
 DeadBursts::DeadBursts(Pool& pool, FileTable& files, Role role, const std::function<bool(const FileLog&)>& wanted)
     : files_(files), role_(role) {
   for (const FileLog& log : FileLog::all(pool)) {
-    if (log.holds_bursts() && (!wanted || wanted(log)) && !log.attended()) judge(log);
+    if (log.holds_bursts() && (!wanted || wanted(log)) && !log.in_use_by_running_job()) judge(log);
   }
 }
 
 void DeadBursts::judge(FileLog log) {
   if (role_ == Role::kBystander && log.pool().job_alive(agent_of(log.entry().job))) return;
   Judged judged{log, role_ == Role::kBystander ? DrainLock::try_take(log, false) : await_turn(log)};
-  if (!log.exists() || log.attended()) return;
+  if (!log.exists() || log.in_use_by_running_job()) return;
   if (!judged.lock) {
     if (role_ == Role::kBystander || !log.live()) return;
     // If its holder ever wakes, it finds that the log no longer counts, and frees it.

@@ -1,6 +1,6 @@
 #include "fcoll/drain.hpp"
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "fcoll/direct_change.hpp"
 #include "logstore/drain/burst_drain.hpp"
 
@@ -11,8 +11,8 @@ namespace {
 constexpr uint64_t kFirstBlock = 4 * kKiB;
 
 bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
-  const std::vector<Site> sites = job.sites(file);
-  return sites.size() > 1 && job.index(group, sites)->overlaps_others(Holder::of(log));
+  const std::vector<HolderId> holder_ids = job.holder_ids(file);
+  return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
 }
 
 // Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
@@ -23,17 +23,17 @@ bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& orde
   }
   if (const auto failure = failure_of([&] { write_node_log(file, log, order); })) throw file.drain_error(*failure);
   if (overlaps_others(job, job.self(), file, log)) return false;
-  log.retire_written();
-  file.tidy(log);
+  log.free_written();
+  file.remove_if_unused(log);
   return true;
 }
 
 // Frees at least one segment of a log, unless someone else has just done so.
 void spill(Job& job, BufferedFile& file, const FileLog& log) {
-  const uint64_t epoch = log.entry().pulse.epoch;
+  const uint64_t epoch = log.entry().polled.epoch;
   {
     const DrainLock lock = DrainLock::take(log);
-    if (!log.live() || log.entry().pulse.epoch != epoch) return;
+    if (!log.live() || log.entry().polled.epoch != epoch) return;
     const size_t segments = log.segments().size();
     uint64_t written = 0;
     const auto enough_for_now = [&](const Extent& next) {
@@ -49,7 +49,7 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
 }
 
 // Returns whether this node holds any of the first block.
-bool settle_node(BufferedFile& file, FileLog log) {
+bool size_file_for_node(BufferedFile& file, FileLog log) {
   const DrainLock lock = DrainLock::take(log);  // A background drain that is under way must hear of the close.
   log.entry().closed_at = nanoseconds();
   log.seal();
@@ -57,7 +57,7 @@ bool settle_node(BufferedFile& file, FileLog log) {
   bool in_first_block = false;
   bool unwritten = false;
   for (const Segment& segment : log.segments()) {
-    if (!segment.state().sealed() || segment.live().empty() || segment.entry().settled != 0) continue;
+    if (!segment.state().sealed() || segment.live().empty() || segment.entry().size_recorded != 0) continue;
     end = std::max(end, segment.live().end);
     in_first_block = in_first_block || segment.live().first < kFirstBlock;
     unwritten = unwritten || segment.unwritten().meets({0, kFirstBlock});
@@ -68,11 +68,11 @@ bool settle_node(BufferedFile& file, FileLog log) {
   if (unwritten) write({0, kFirstBlock});
   if (file.real().status().size < end) {
     // Not by truncating, which would undo another node's doing the same for a later end.
-    const BufferedFile::Touch touch(file, log);
+    const BufferedFile::OwnChange own_change(file, log);
     if (!file.real().allocate({end - 1, end})) write({end - 1, end});
     file.secure_drained();  // A size that a power loss took back would pass for a truncation.
   }
-  log.settle(std::min(end, file.real().status().size));
+  log.record_file_size(std::min(end, file.real().status().size));
   return in_first_block;
 }
 
@@ -95,8 +95,8 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
       const DrainLock lock = DrainLock::take(*log);
       enough = !log->live() || drain_node(job, file, *log, {.synced = synced});
     }
-    std::vector<Site> others = job.sites(file);
-    if (const auto log = file.log()) std::erase(others, Site{job.cluster().node(), log->slot(), log->token()});
+    std::vector<HolderId> others = job.holder_ids(file);
+    if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
     if (enough && others.empty()) return;
     if (enough && thoroughness == Thoroughness::kOwn &&
         std::ranges::all_of(job.index(group, others)->snapshots(),
@@ -108,16 +108,16 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
 }
 
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints) {
-  std::vector<Site> sites;
+  std::vector<HolderId> holder_ids;
   const auto truncate = [&] {
     if (file.real().status().size == size) return;
-    change_directly(job, file, !sites.empty(), [&](auto&) { file.real().truncate(size); });
+    change_directly(job, file, !holder_ids.empty(), [&](auto&) { file.real().truncate(size); });
   };
   bool cuts_logs = false;
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
-    sites = job.sites(file);
-    const auto index = job.index(group, sites);
+    holder_ids = job.holder_ids(file);
+    const auto index = job.index(group, holder_ids);
     cuts_logs = !index->empty() && index->bounds().end > size;
     if (!cuts_logs) truncate();
   });
@@ -125,14 +125,14 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
   const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
   drain_jointly(job, group, file, {.end = size, .hints = hints, .then = [&] {
                                      file.real().truncate(size);
-                                     job.pool().state().news_told.add(1);
+                                     job.pool().state().local_changes.add(1);
                                    }});
 }
 
-void settle(Job& job, const Group& group, BufferedFile& file) {
+void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file) {
   bool in_first_block = false;
   auto failure = failure_of([&] {
-    if (const auto log = file.log(); log && group.leads_node()) in_first_block = settle_node(file, *log);
+    if (const auto log = file.log(); log && group.leads_node()) in_first_block = size_file_for_node(file, *log);
   });
   if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
 
@@ -140,11 +140,11 @@ void settle(Job& job, const Group& group, BufferedFile& file) {
   Resolution first_block;
   failure = failure_of([&] {
     if (!group.is_root()) return;
-    if (const auto sites = job.sites(file); sites.size() > 1)
-      job.index(group, sites, {0, kFirstBlock})->resolve({0, kFirstBlock}, first_block);
+    if (const auto holder_ids = job.holder_ids(file); holder_ids.size() > 1)
+      job.index(group, holder_ids, {0, kFirstBlock})->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
-    drain_jointly(job, group, file, {.end = kFirstBlock, .retire = false});
+    drain_jointly(job, group, file, {.end = kFirstBlock, .free_records = false});
   }
 }
 
@@ -160,15 +160,15 @@ void drain_in_background(Job& job, const Group& group, const std::shared_ptr<Buf
   }
 }
 
-void release_written(Job& job) {
+void free_written_logs(Job& job) {
   for (const FileTable::Item& item : job.files().items()) {
     auto log = item.file->log();
     if (!log || item.file->has_handles() || log->unwritten_bytes() != 0) continue;
     failure_of([&] {  // The end of the job tries again, and reports.
       const auto lock = DrainLock::try_take(*log, false);
       if (!lock || overlaps_others(job, job.self(), *item.file, *log)) return;
-      log->retire_written();
-      item.file->tidy(*log);
+      log->free_written();
+      item.file->remove_if_unused(*log);
     });
   }
 }
@@ -177,7 +177,7 @@ bool make_room(Job& job) {
   job.bursts().end_all();
   std::vector<std::pair<uint64_t, FileLog>> by_age;
   for (const FileLog& log : FileLog::all(job.pool())) {
-    if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.attended())) continue;
+    if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.in_use_by_running_job())) continue;
     uint64_t oldest = UINT64_MAX;
     for (const Segment& segment : log.segments()) oldest = std::min<uint64_t>(oldest, segment.entry().generation);
     if (oldest != UINT64_MAX) by_age.emplace_back(oldest, log);
@@ -191,7 +191,7 @@ bool make_room(Job& job) {
     failure_of([&] {
       const auto file = job.files().add(log, log.path());
       if (!file) return;
-      if (!log.attended()) claim(job, job.self(), *file, Claimant::kBystander);
+      if (!log.in_use_by_running_job()) take_over(job, job.self(), *file, Purpose::kBystander);
       if (log.exists() && !log.serves(file->real().id())) return;
       spill(job, *file, log);
       freed = true;

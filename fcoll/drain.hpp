@@ -18,7 +18,7 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
 
 // For a close or a sync that defers the drain: gives the real file its full size and its first block.
-void settle(Job& job, const Group& group, BufferedFile& file);
+void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file);
 
 // Hands the file to each node's background thread. Those cannot order overlaps between nodes, so if there are any, the
 // file is drained now.
@@ -27,7 +27,7 @@ void drain_in_background(Job& job, const Group& group, const std::shared_ptr<Buf
 
 // Frees what the background threads have written of closed files that several nodes hold, which takes MPI. For a moment
 // when all the job's ranks are inside MPI.
-void release_written(Job& job);
+void free_written_logs(Job& job);
 
 // Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
 bool make_room(Job& job);

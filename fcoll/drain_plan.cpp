@@ -51,7 +51,7 @@ std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments) co
   if (place_.node >= bidding_nodes_) return bids;
   for (const SegmentEntry& entry : segments) {
     const Extent whole{entry.first, entry.end};
-    const Extent live = whole & span_ & Extent{entry.clip};
+    const Extent live = whole & span_ & Extent{entry.freed_below};
     if (live.empty()) continue;
     const uint64_t length = static_cast<uint32_t>(entry.shape);
     const Pattern run{whole.first, length, entry.stride, length == 0 ? 0 : entry.bytes / length};

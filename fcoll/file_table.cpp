@@ -55,18 +55,18 @@ void FileTable::discard(FileLog log, const std::string& path) {
 void FileTable::remember(const Item& item) {
   const std::lock_guard lock(mutex_);
   Item& known = items_[item.file->real().id()];
-  if (item.opening != 0 || known.opening == 0) known = item;
+  if (item.open_id != 0 || known.open_id == 0) known = item;
 }
 
-uint64_t FileTable::opening_of(const BufferedFile& file) const {
+uint64_t FileTable::open_id_of(const BufferedFile& file) const {
   const std::lock_guard lock(mutex_);
   const auto place = items_.find(file.real().id());
-  return place == items_.end() ? 0 : place->second.opening;
+  return place == items_.end() ? 0 : place->second.open_id;
 }
 
-std::optional<FileTable::Item> FileTable::opened_by(uint64_t opening) const {
+std::optional<FileTable::Item> FileTable::opened_by(uint64_t open_id) const {
   const std::lock_guard lock(mutex_);
-  const auto place = std::ranges::find(items_, opening, [](const auto& known) { return known.second.opening; });
+  const auto place = std::ranges::find(items_, open_id, [](const auto& known) { return known.second.open_id; });
   return place == items_.end() ? std::nullopt : std::optional(place->second);
 }
 
@@ -96,7 +96,7 @@ void FileTable::review(const std::shared_ptr<BufferedFile>& file) {
   for (const auto& log : {file->log(), file->failure() ? file->burst_log() : std::nullopt}) {
     if (!log) continue;
     if (!file->abandoned()) {
-      file->tidy(*log);
+      file->remove_if_unused(*log);
     } else if (const auto lock = DrainLock::try_take(*log, true)) {
       file->discard(*log);
     }

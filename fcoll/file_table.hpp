@@ -17,7 +17,7 @@ class FileTable {
     std::shared_ptr<BufferedFile> file;
     // Names the last collective open, whose ranks drain the file together at a barrier or the end of the job.
     // 0 for none.
-    uint64_t opening = 0;
+    uint64_t open_id = 0;
     DrainHints hints;
   };
 
@@ -35,8 +35,8 @@ class FileTable {
 
   // Notes how to drain a file.
   void remember(const Item& item);
-  uint64_t opening_of(const BufferedFile& file) const;
-  std::optional<Item> opened_by(uint64_t opening) const;
+  uint64_t open_id_of(const BufferedFile& file) const;
+  std::optional<Item> opened_by(uint64_t open_id) const;
 
   std::vector<Item> items() const;
   std::vector<std::shared_ptr<BufferedFile>> files() const;

@@ -58,11 +58,11 @@ std::vector<FailedDrain> finish(Job& job) {
   const std::vector<FileTable::Item> items = job.files().items();
   for (uint64_t last = UINT64_MAX;;) {
     uint64_t next = 0;
-    for (const auto& item : items) next = item.opening < last && due(*item.file) ? std::max(next, item.opening) : next;
+    for (const auto& item : items) next = item.open_id < last && due(*item.file) ? std::max(next, item.open_id) : next;
     world.reduce({&next, 1}, MPI_MAX);
     if (next == 0) break;
     last = next;
-    const auto item = std::ranges::find(items, next, &FileTable::Item::opening);
+    const auto item = std::ranges::find(items, next, &FileTable::Item::open_id);
     Communicator comm = Communicator::split(world.get(), item != items.end());
     if (item == items.end()) continue;
     const Group group(job.cluster(), std::move(comm));
@@ -76,7 +76,7 @@ std::vector<FailedDrain> finish(Job& job) {
   meet();
   for (const auto& item : job.files().items()) {
     attempt(*item.file, [&] {
-      if (const auto log = item.file->log()) item.file->tidy(*log);
+      if (const auto log = item.file->log()) item.file->remove_if_unused(*log);
       leave_for_later(job, *item.file);
     });
   }

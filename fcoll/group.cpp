@@ -4,17 +4,17 @@ namespace pmembb {
 namespace {
 
 // One reduction serves a whole meeting: the sum of the first word, and the maximum of each of the others.
-struct Minutes {
+struct Exchange {
   uint64_t sum;
   uint64_t failed;  // Greatest for the lowest rank that has failed.
   uint64_t opinion;
   uint64_t not_opinion;
-  Gossip::Summary gossip;
+  CausalOrder::Summary causal_order;
 };
 
 // Its parameters are those of MPI_User_function.
 void combine(void* in, void* out, int* count, MPI_Datatype* /*type*/) {
-  constexpr int kWords = sizeof(Minutes) / sizeof(uint64_t);
+  constexpr int kWords = sizeof(Exchange) / sizeof(uint64_t);
   const auto* a = static_cast<const uint64_t*>(in);
   auto* b = static_cast<uint64_t*>(out);
   for (int i = 0; i < *count * kWords; ++i) b[i] = i % kWords == 0 ? a[i] + b[i] : std::max(a[i], b[i]);
@@ -24,7 +24,7 @@ void combine(void* in, void* out, int* count, MPI_Datatype* /*type*/) {
 std::pair<MPI_Datatype, MPI_Op> make_reduction() {
   MPI_Datatype type = MPI_DATATYPE_NULL;
   MPI_Op operation = MPI_OP_NULL;
-  check(PMPI_Type_contiguous(sizeof(Minutes), MPI_BYTE, &type));
+  check(PMPI_Type_contiguous(sizeof(Exchange), MPI_BYTE, &type));
   check(PMPI_Type_commit(&type));
   check(PMPI_Op_create(combine, 1, &operation));
   return {type, operation};
@@ -55,13 +55,13 @@ Group::Tally Group::meet(const Tally& mine, std::optional<Error> failure) const 
     return mine;
   }
   static const auto [type, operation] = make_reduction();
-  Gossip* gossip = node_count() > 1 ? cluster_->gossip() : nullptr;
-  Minutes minutes{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion,
-                  ~mine.opinion, gossip != nullptr ? gossip->summary() : Gossip::Summary{}};
-  check(PMPI_Allreduce(MPI_IN_PLACE, &minutes, 1, type, operation, comm_.get()));
-  if (gossip != nullptr) gossip->conclude(minutes.gossip, comm_.get());
-  if (minutes.failed != 0) comm_.throw_from(comm_.size() - static_cast<int>(minutes.failed), std::move(failure));
-  return {minutes.sum, minutes.opinion, minutes.opinion == ~minutes.not_opinion};
+  CausalOrder* causal_order = node_count() > 1 ? cluster_->causal_order() : nullptr;
+  Exchange exchange{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion,
+                  ~mine.opinion, causal_order != nullptr ? causal_order->summary() : CausalOrder::Summary{}};
+  check(PMPI_Allreduce(MPI_IN_PLACE, &exchange, 1, type, operation, comm_.get()));
+  if (causal_order != nullptr) causal_order->conclude(exchange.causal_order, comm_.get());
+  if (exchange.failed != 0) comm_.throw_from(comm_.size() - static_cast<int>(exchange.failed), std::move(failure));
+  return {exchange.sum, exchange.opinion, exchange.opinion == ~exchange.not_opinion};
 }
 
 }  // namespace pmembb

@@ -36,7 +36,7 @@ class Group {
   // The rank through which to reach a node: a member if there is one, since it is the likeliest to be inside MPI.
   int contact(uint32_t node) const;
 
-  // A barrier that carries the clock and the news. Throws, on every rank, the failure of the lowest that has one.
+  // A barrier that carries the causal order. Throws, on every rank, the failure of the lowest that has one.
   Tally meet(const Tally& mine, std::optional<Error> failure = std::nullopt) const;
   void meet() const { meet({}); }
 

@@ -13,21 +13,21 @@ HolderService::HolderService(Pool& pool, Cluster& cluster, FileTable& files)
   }
 }
 
-std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile& file, std::span<const Site> sites,
+std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids,
                                           Step step, uint64_t argument) {
   const std::string path = file.real().path();
-  std::vector<Reply> replies(sites.size(), Reply{Reply::kBusy});
+  std::vector<Reply> replies(holder_ids.size(), Reply{Reply::kBusy});
   const auto busy = [](const Reply& reply) { return reply.outcome == Reply::kBusy; };
   while (true) {
     std::vector<MPI_Request> calls;
     std::vector<std::pair<size_t, std::string>> own;
-    for (size_t i = 0; i < sites.size(); ++i) {
+    for (size_t i = 0; i < holder_ids.size(); ++i) {
       if (!busy(replies[i])) continue;
-      std::string message = std::string(bytes_of(Request{step, sites[i], argument})) + path;
-      if (sites[i].node == cluster_.node()) {
+      std::string message = std::string(bytes_of(Request{step, holder_ids[i], argument})) + path;
+      if (holder_ids[i].node == cluster_.node()) {
         own.emplace_back(i, std::move(message));
       } else {
-        calls.push_back(cluster_.mailbox()->call(group.contact(sites[i].node), Mailbox::kHolderCall, message,
+        calls.push_back(cluster_.mailbox()->call(group.contact(holder_ids[i].node), Mailbox::kHolderCall, message,
                                                  &replies[i], sizeof(Reply)));
       }
     }
@@ -44,13 +44,13 @@ std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile
   return answers;
 }
 
-void HolderService::post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step) {
-  for (const Site& site : sites) {
-    if (site.node == cluster_.node()) {
-      call(group, file, {&site, 1}, step);
+void HolderService::post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step) {
+  for (const HolderId& holder_id : holder_ids) {
+    if (holder_id.node == cluster_.node()) {
+      call(group, file, {&holder_id, 1}, step);
     } else {
-      cluster_.mailbox()->post(group.contact(site.node), Mailbox::kHolderCall,
-                               std::string(bytes_of(Request{step, site, 0})) + file.real().path());
+      cluster_.mailbox()->post(group.contact(holder_id.node), Mailbox::kHolderCall,
+                               std::string(bytes_of(Request{step, holder_id, 0})) + file.real().path());
     }
   }
 }
@@ -77,7 +77,7 @@ std::shared_ptr<BufferedFile> HolderService::file_of(const FileLog& log, const s
 }
 
 std::optional<uint64_t> HolderService::take_step(const Request& request, const std::string& path) {
-  FileLog log(pool_, request.site.slot, request.site.token);
+  FileLog log(pool_, request.holder_id.slot, request.holder_id.token);
   pool_.expect_deferred_logs();
   if (request.step == Step::kThaw) {
     thaw(log);
@@ -89,7 +89,7 @@ std::optional<uint64_t> HolderService::take_step(const Request& request, const s
   if (!log.exists()) return 0;
   switch (request.step) {
     case Step::kIsAlive:
-      return log.attended();
+      return log.in_use_by_running_job();
     case Step::kCheckTables:
       return 0;
     case Step::kHasSegments:
@@ -114,13 +114,13 @@ std::optional<uint64_t> HolderService::take_step(const Request& request, const s
 }
 
 void HolderService::take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock) {
-  const bool orphan = !log.attended();
+  const bool orphan = !log.in_use_by_running_job();
   if (request.step == Step::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
     log.recover(request.argument != 0);
   } else if (request.step == Step::kAdopt && orphan) {
     adopt(log, path, request.argument != 0);
   } else if (request.step == Step::kAdopt) {
-    log.attend();
+    log.register_user();
   } else if (request.step == Step::kSetAside && orphan) {
     log.set_standing(Standing::kAside);
   } else if (request.step == Step::kDiscard) {
@@ -130,10 +130,10 @@ void HolderService::take_locked_step(const Request& request, FileLog& log, const
   } else if (request.step == Step::kFreeze) {
     // A file that has been deleted cannot be opened here, and needs no record of who changes it.
     const auto file = files_.add(log, path);
-    auto touch = file ? std::make_unique<BufferedFile::Touch>(*file, log) : nullptr;
+    auto own_change = file ? std::make_unique<BufferedFile::OwnChange>(*file, log) : nullptr;
     log.seal(true);
     const std::lock_guard guard(mutex_);
-    freezes_.emplace(log.token(), Freeze{std::move(lock), file, std::move(touch)});
+    freezes_.emplace(log.token(), Freeze{std::move(lock), file, std::move(own_change)});
   }
 }
 
@@ -150,9 +150,9 @@ void HolderService::thaw(FileLog& log) {
   const auto freeze = freezes_.extract(log.token());
   guard.unlock();
   if (!freeze) return;
-  freeze.mapped().touch.reset();
+  freeze.mapped().own_change.reset();
   log.thaw();
-  if (freeze.mapped().file) freeze.mapped().file->tidy(log);
+  if (freeze.mapped().file) freeze.mapped().file->remove_if_unused(log);
 }
 
 }  // namespace pmembb

@@ -9,12 +9,12 @@
 namespace pmembb {
 
 // Where in the job one of a file's logs is.
-struct Site {
+struct HolderId {
   uint32_t node;
   uint32_t slot;
   uint64_t token;
 
-  auto operator<=>(const Site&) const = default;
+  auto operator<=>(const HolderId&) const = default;
 };
 
 // What one rank can ask of a file's log on any node. Readers never need this; it is for the steps that change a log,
@@ -41,15 +41,15 @@ class HolderService {
   HolderService(Pool& pool, Cluster& cluster, FileTable& files);
 
   // Takes a step at all the sites at once, and returns their answers. Throws the first failure when all have ended.
-  std::vector<uint64_t> call(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step,
+  std::vector<uint64_t> call(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step,
                              uint64_t argument = 0);
   // The same, without waiting for other nodes or learning how they fared.
-  void post(const Group& group, const BufferedFile& file, std::span<const Site> sites, Step step);
+  void post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step);
 
  private:
   struct Request {
     Step step;
-    Site site;
+    HolderId holder_id;
     uint64_t argument;
   };
   struct Reply {
@@ -61,7 +61,7 @@ class HolderService {
   struct Freeze {
     DrainLock lock;
     std::shared_ptr<BufferedFile> file;
-    std::unique_ptr<BufferedFile::Touch> touch;
+    std::unique_ptr<BufferedFile::OwnChange> own_change;
   };
 
   Reply serve(std::string_view message);

@@ -54,38 +54,38 @@ std::vector<std::string> Job::notices() const {
   return lines;
 }
 
-std::vector<Site> Job::local_sites(const BufferedFile& file) {
-  std::vector<Site> sites;
+std::vector<HolderId> Job::local_holder_ids(const BufferedFile& file) {
+  std::vector<HolderId> holder_ids;
   for (const FileLog& log : FileLog::all(*pool_)) {
-    if (log.serves(file.real().id())) sites.push_back({cluster_.node(), log.slot(), log.token()});
+    if (log.serves(file.real().id())) holder_ids.push_back({cluster_.node(), log.slot(), log.token()});
   }
-  return sites;
+  return holder_ids;
 }
 
-std::vector<Site> Job::sites(const BufferedFile& file) {
+std::vector<HolderId> Job::holder_ids(const BufferedFile& file) {
   if (!pool_->knows_of_deferred_logs()) return {};
-  std::vector<Site> sites = local_sites(file);
-  std::erase_if(sites, [&](const Site& site) { return FileLog(*pool_, site.slot, site.token).holds_bursts(); });
-  if (!cluster_.spans_nodes()) return sites;
+  std::vector<HolderId> holder_ids = local_holder_ids(file);
+  std::erase_if(holder_ids, [&](const HolderId& holder_id) { return FileLog(*pool_, holder_id.slot, holder_id.token).holds_bursts(); });
+  if (!cluster_.spans_nodes()) return holder_ids;
   file.real().status();  // Refreshes a client's cache of attributes.
   for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {
     const auto node = cluster_.node_with(mark.pool);
-    if (node && *node != cluster_.node()) sites.push_back({*node, mark.slot, mark.token});
+    if (node && *node != cluster_.node()) holder_ids.push_back({*node, mark.slot, mark.token});
   }
-  std::ranges::sort(sites);
-  return sites;
+  std::ranges::sort(holder_ids);
+  return holder_ids;
 }
 
-std::vector<Holder> Job::holders(const Group& group, std::span<const Site> sites) {
+std::vector<Holder> Job::holders(const Group& group, std::span<const HolderId> holder_ids) {
   std::vector<Holder> holders;
-  for (const Site& site : sites) holders.push_back({cluster_.pool_of(group.contact(site.node)), site.slot, site.token});
+  for (const HolderId& holder_id : holder_ids) holders.push_back({cluster_.pool_of(group.contact(holder_id.node)), holder_id.slot, holder_id.token});
   return holders;
 }
 
-std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const Site> sites, const Extent& scope) {
+std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope) {
   auto index = std::make_unique<FileIndex>(*pool_);
   index->set_scope(scope);
-  index->set_holders(holders(group, sites));
+  index->set_holders(holders(group, holder_ids));
   index->refresh(FileIndex::Poll::kAll);
   return index;
 }

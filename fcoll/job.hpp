@@ -37,13 +37,13 @@ class Job {
 
   // The deferred logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools
   // that are out of reach can only be another running job's, since opening the file would have failed otherwise.
-  std::vector<Site> sites(const BufferedFile& file);
+  std::vector<HolderId> holder_ids(const BufferedFile& file);
   // Those of either kind on this node.
-  std::vector<Site> local_sites(const BufferedFile& file);
-  std::vector<Holder> holders(const Group& group, std::span<const Site> sites);
+  std::vector<HolderId> local_holder_ids(const BufferedFile& file);
+  std::vector<Holder> holders(const Group& group, std::span<const HolderId> holder_ids);
 
-  // An index of all the logs at `sites`, as they are now. It is sure to know only their bounds and `scope`.
-  std::unique_ptr<FileIndex> index(const Group& group, std::span<const Site> sites, const Extent& scope = kNowhere);
+  // An index of all the logs at `holder_ids`, as they are now. It is sure to know only their bounds and `scope`.
+  std::unique_ptr<FileIndex> index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope = kNowhere);
 
  private:
   Settings settings_;

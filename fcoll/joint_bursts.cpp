@@ -40,7 +40,7 @@ class JointBursts {
     group_.together([&] {
       if (lock_ && !failure) {
         log_->advance(cut_, kEndOfLog);
-        log_->retire_written();
+        log_->free_written();
       }
       if (lock_) note_outcome(file_, *log_, failure);
       lock_.reset();
@@ -48,7 +48,7 @@ class JointBursts {
     });
     // No rank gets here while a record can still be read, or replayed, over what it writes next.
     job_.bursts().end(file_);
-    if (log_) file_.tidy(*log_);
+    if (log_) file_.remove_if_unused(*log_);
     if (failure)
       throw group_.is_root() ? file_.drain_error(*failure)
                              : Error(failure->cause(), "{}", file_.drain_error(*failure).what());
@@ -86,29 +86,29 @@ class JointBursts {
     Report own{};
     auto failure = failure_of([&] { own = seal(); });
     const auto [terms, reports] = exchange({file_.real().block_size(), hints}, own);
-    std::vector<Site> sites;
+    std::vector<HolderId> holder_ids;
     std::vector<Extent> bounds;
     for (const Report& report : reports) {
       blocked_ = blocked_ || report.blocked != 0;
       if (report.token == 0) continue;
-      sites.push_back({static_cast<uint32_t>(report.node), static_cast<uint32_t>(report.slot), report.token});
+      holder_ids.push_back({static_cast<uint32_t>(report.node), static_cast<uint32_t>(report.slot), report.token});
       bounds.push_back({report.first, report.end});
     }
     if (blocked_) {
       lock_.reset();
-      sites.clear();
+      holder_ids.clear();
     }
     group_.together([&] {
       if (failure) throw Error(failure->cause(), "{}", failure->what());
-      for (FileLog& log : local_logs(job_, sites)) {
+      for (FileLog& log : local_logs(job_, holder_ids)) {
         const std::vector<Damage> damage = log.verify(UINT64_MAX, {}, true);
         if (!damage.empty()) throw Error(Cause::kIo, "{}", damage_error(file_.real().path(), damage).what());
       }
     });
-    if (sites.empty()) return;
+    if (holder_ids.empty()) return;
     const auto secure = [&] { file_.secure_bursts(); };
     group_.meet({},
-                aggregate(job_, group_, file_, {sites, bounds, terms.block_size, terms.hints, kEndOfLog, {}, secure}));
+                aggregate(job_, group_, file_, {holder_ids, bounds, terms.block_size, terms.hints, kEndOfLog, {}, secure}));
   }
 
   Job& job_;

@@ -16,42 +16,42 @@ class Drain {
   // start again, with that log.
   bool attempt() {
     group_.at_root([&] { freeze(); });
-    group_.comm().broadcast(sites_);
-    if (!sites_.empty()) {
+    group_.comm().broadcast(holder_ids_);
+    if (!holder_ids_.empty()) {
       group_.comm().broadcast(status_);
       verify();
       write();
     }
     bool complete = true;
     group_.at_root([&] {
-      complete = sites_.empty() || std::ranges::includes(sites_, job_.sites(file_));
+      complete = holder_ids_.empty() || std::ranges::includes(holder_ids_, job_.holder_ids(file_));
       if (complete) conclude();
     });
-    if (!sites_.empty()) group_.comm().broadcast(complete);
+    if (!holder_ids_.empty()) group_.comm().broadcast(complete);
     return complete;
   }
 
   void thaw() {
-    if (group_.is_root() && !sites_.empty()) call(Step::kThaw);
+    if (group_.is_root() && !holder_ids_.empty()) call(Step::kThaw);
   }
 
  private:
-  void call(Step step, uint64_t argument = 0) { job_.service().call(group_, file_, sites_, step, argument); }
+  void call(Step step, uint64_t argument = 0) { job_.service().call(group_, file_, holder_ids_, step, argument); }
 
   void freeze() {
     // One at a time and in one order, so that two drains cannot deadlock.
-    for (const Site& site : job_.sites(file_)) {
-      sites_.push_back(site);
-      job_.service().call(group_, file_, {&site, 1}, Step::kFreeze);
+    for (const HolderId& holder_id : job_.holder_ids(file_)) {
+      holder_ids_.push_back(holder_id);
+      job_.service().call(group_, file_, {&holder_id, 1}, Step::kFreeze);
     }
-    if (sites_.empty()) return;
+    if (holder_ids_.empty()) return;
     if (!file_.real().writable()) file_.real().revalidate();  // A stale size would pass for a truncation.
     status_ = file_.real().status();
   }
 
   void verify() {
     group_.together([&] {
-      for (FileLog& log : local_logs(job_, sites_)) log.verify(UINT64_MAX, {0, order_.end}, true);
+      for (FileLog& log : local_logs(job_, holder_ids_)) log.verify(UINT64_MAX, {0, order_.end}, true);
     });
     group_.at_root([&] {
       damage_ = failure_of([&] {
@@ -66,13 +66,13 @@ class Drain {
     // The root alone looks at every node, for the bounds.
     std::vector<Extent> bounds;
     group_.at_root([&] {
-      for (const Holder& holder : job_.holders(group_, sites_)) {
+      for (const Holder& holder : job_.holders(group_, holder_ids_)) {
         bounds.push_back(LogSnapshot::bounds_of(job_.pool(), holder) & Extent{0, order_.end});
       }
     });
     group_.comm().broadcast(bounds);
     Aggregation aggregation{
-        sites_, bounds, file_.real().block_size(), order_.hints, status_.size, order_.progress, [&] {
+        holder_ids_, bounds, file_.real().block_size(), order_.hints, status_.size, order_.progress, [&] {
           file_.secure_drained(order_.synced);
         }};
     // Standard hints may differ between ranks, and so may what their clients say of the file system.
@@ -85,20 +85,20 @@ class Drain {
   void conclude() {
     if (damage_) throw Error(*damage_);
     if (order_.then) order_.then();
-    if (sites_.empty() || !order_.retire) return;
+    if (holder_ids_.empty() || !order_.free_records) return;
     if (order_.then) file_.secure_drained();
     // Were one node to free its records while another's older ones could still be replayed, a crash would bring those
     // back. So each first records that the drain is complete, and recovery finishes what it finds so recorded.
-    if (sites_.size() > 1) call(Step::kPrepare);
+    if (holder_ids_.size() > 1) call(Step::kPrepare);
     call(Step::kCommit);
-    job_.pool().state().news_told.add(1);
+    job_.pool().state().local_changes.add(1);
   }
 
   Job& job_;
   const Group& group_;
   BufferedFile& file_;
   const JointDrain& order_;
-  std::vector<Site> sites_;
+  std::vector<HolderId> holder_ids_;
   RealFile::Status status_{};
   std::optional<Error> damage_;
 };

@@ -11,7 +11,7 @@ struct JointDrain {
   // Only bytes below this offset are written.
   FileOffset end = kEndOfLog;
   // Whether all records go afterwards, also those past `end`.
-  bool retire = true;
+  bool free_records = true;
   // Writes what is sound of a damaged log, keeps the log, and then throws. Otherwise damage stops the drain at once.
   bool salvage = false;
   // The records go only after an fsync, whatever the medium.

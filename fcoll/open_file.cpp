@@ -52,14 +52,14 @@ void remove_file(Job& job, const std::string& path) {
   if (!real || (marks.empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst))) return;
 
   const std::shared_ptr<BufferedFile> file = job.files().add(real);
-  std::vector<Site> sites;
+  std::vector<HolderId> holder_ids;
   for (const Mark& mark : marks) {
     const auto node = job.cluster().node_with(mark.pool);
-    if (node) sites.push_back({*node, mark.slot, mark.token});
+    if (node) holder_ids.push_back({*node, mark.slot, mark.token});
     if (!node) Marks::remove(*real, mark);
   }
   job.background().cancel(*file);
-  job.service().post(job.self(), *file, sites, HolderService::Step::kDiscard);
+  job.service().post(job.self(), *file, holder_ids, HolderService::Step::kDiscard);
   job.files().review(file);
 }
 

@@ -54,9 +54,9 @@ uint64_t StagingWindow::affordable(uint64_t held) {
 void StagingWindow::drain(std::span<const Burst> bursts, bool dense_only) {
   for (auto [file, log] : bursts) {
     if (file->failure() || log.segments().empty()) continue;
-    const uint64_t epoch = log.entry().pulse.epoch;
+    const uint64_t epoch = log.entry().polled.epoch;
     // Another writer may make room while this one waits for its turn.
-    const auto end = [&] { return log.entry().pulse.epoch != epoch ? 0 : dense_only ? dense_end(log) : kEndOfLog; };
+    const auto end = [&] { return log.entry().polled.epoch != epoch ? 0 : dense_only ? dense_end(log) : kEndOfLog; };
     if (end() != 0) failure_of([&] { drain_bursts_now(*file, log, end); });
   }
 }

@@ -103,7 +103,7 @@ void Handle::waiting_for_others(const Access& access, Wait&& wait) {
   const uint64_t start = nanoseconds();
   wait();
   const auto lock = exclude_threads();
-  writer_.bursts().excuse(nanoseconds() - start);
+  writer_.bursts().ignore_wait(nanoseconds() - start);
 }
 
 // The log takes any pattern at full speed, so data moves between ranks only in a drain. The meetings order the call

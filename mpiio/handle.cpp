@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "fcoll/direct_change.hpp"
 #include "fcoll/joint_bursts.hpp"
 
@@ -26,19 +26,19 @@ Handle::Handle(Job& job, MPI_File owner, Group group, const std::string& path, s
     link_to_delete_ = std::filesystem::absolute(path);
   }
   adopt(agreed_hints_);
-  claim(job, group_, *file_, Claimant::kProgram);
+  take_over(job, group_, *file_, Purpose::kProgram);
   if (!group_.alone()) {
     // Later openings have greater numbers, and no two roots the same.
     constexpr int kRankBits = 20;
-    opening_ = (job.pool().clock().now() & -(uint64_t{1} << kRankBits)) + group_.root_in_world();
+    open_id_ = (job.pool().clock().now() & -(uint64_t{1} << kRankBits)) + group_.root_in_world();
     static std::atomic<uint64_t> last = 0;
-    last = opening_ = std::max(opening_, last + (uint64_t{1} << kRankBits));
-    group_.comm().broadcast(opening_);
-    if (writable()) job_.files().remember({file_.shared(), opening_, hints_.drain_hints()});
+    last = open_id_ = std::max(open_id_, last + (uint64_t{1} << kRankBits));
+    group_.comm().broadcast(open_id_);
+    if (writable()) job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
   }
   if (writable() && job.cluster().spans_nodes() && group_.comm().size() == job.cluster().world().size() &&
       group_.leads_node() && job.pool().knows_of_deferred_logs()) {
-    release_written(job);
+    free_written_logs(job);
   }
   if (has_mode(MPI_MODE_APPEND)) {
     group_.together([&] { position_ = reader_.size(); });
@@ -81,7 +81,7 @@ void Handle::preallocate(MPI_Offset size) {
     enter_to_resize(size);
     group_.at_root([&] {
       if (size == 0) return;
-      change_directly(job_, *file_, !job_.sites(*file_).empty(), [&](auto&) {
+      change_directly(job_, *file_, !job_.holder_ids(*file_).empty(), [&](auto&) {
         RealFile& real = file_->real();
         if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size))
           real.truncate(size);
@@ -193,8 +193,8 @@ void Handle::make_safe() {
   const bool in_background = hints_.settings().drain == DrainMode::kBackground;
   const auto behind = in_background ? file_->failure() : std::nullopt;
   persist();
-  // A library may now open the file again, and check its signature with POSIX. Each settling ends the segments.
-  if (!std::exchange(has_synced_, true)) settle(job_, group_, *file_);
+  // A library may now open the file again, and check its signature with POSIX. Doing so seals the segments.
+  if (!std::exchange(has_synced_, true)) write_size_and_first_block(job_, group_, *file_);
   if (in_background) hand_to_background();
   group_.meet({}, behind);
 }
@@ -226,7 +226,7 @@ void Handle::flush(Flush command) {
 void Handle::note_mode() {
   if (!writable()) return;
   if (const auto log = file_->log()) log->entry().mode = static_cast<uint64_t>(hints_.settings().drain);
-  job_.files().remember({file_.shared(), opening_, hints_.drain_hints()});
+  job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
 }
 
 void Handle::delete_file() { remove_file(job_, link_to_delete_.empty() ? real_->path() : link_to_delete_); }
@@ -257,7 +257,7 @@ void Handle::finish_closing() {
     make_whole(Thoroughness::kOwn, false);
   } else if (writable()) {
     persist();
-    settle(job_, group_, *file_);
+    write_size_and_first_block(job_, group_, *file_);
     if (hints_.settings().drain == DrainMode::kBackground) hand_to_background();
   }
 }
@@ -269,7 +269,7 @@ void Handle::abandon() {
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE) && group_.is_root()) delete_file();
   if (writable() && hints_.settings().drain == DrainMode::kKeep) {
     file_->persist();
-    settle(job_, job_.self(), *file_);
+    write_size_and_first_block(job_, job_.self(), *file_);
   }
 }
 

@@ -133,7 +133,7 @@ class Handle {
   std::string link_to_delete_;  // For MPI_MODE_DELETE_ON_CLOSE, if the program named a symbolic link.
   std::shared_ptr<RealFile> real_;
   OpenFile file_;
-  uint64_t opening_ = 0;
+  uint64_t open_id_ = 0;
   SharedCell cell_;
   Reader reader_;
   Writer writer_;

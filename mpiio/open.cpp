@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/striping.hpp"
@@ -46,7 +46,7 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
     if (marks.holders().empty()) return;
     if (job == nullptr) throw out_of_reach(*real, marks, marks.holders());
     const OpenFile file(*job, real);
-    claim(*job, job->self(), *file, Claimant::kProgram);
+    take_over(*job, job->self(), *file, Purpose::kProgram);
     drain(*job, job->self(), *file, Thoroughness::kWhole);
   }));
 }

@@ -22,9 +22,9 @@ int precede(MPI_Comm comm, int peer) {
   if (peer < 0) return MPI_SUCCESS;
   return guarded([&] {
     hooked->mailbox()->poll(true);  // What this rank has been told must reach its node before the message does.
-    if (!hooked->gossip()->has_begun()) return;
+    if (!hooked->causal_order()->has_begun()) return;
     const int rank = open_mpi::world_rank(comm, peer);
-    if (rank >= 0 && hooked->node_of(rank) != hooked->node()) hooked->gossip()->precede_message(rank);
+    if (rank >= 0 && hooked->node_of(rank) != hooked->node()) hooked->causal_order()->precede_message(rank);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/finish.hpp"
 #include "fcoll/report.hpp"

@@ -1,3 +1,3 @@
 add_library(pmembb_rma STATIC
-  cluster.cpp gossip.cpp mailbox.cpp message_transport.cpp verbs_probe.cpp window.cpp)
+  cluster.cpp causal_order.cpp mailbox.cpp message_transport.cpp verbs_probe.cpp window.cpp)
 target_link_libraries(pmembb_rma PUBLIC pmembb_logstore MPI::MPI_C PkgConfig::verbs)

@@ -43,7 +43,7 @@ Cluster::Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, R
   }
   if (!spans_nodes()) return;
   mailbox_ = std::make_unique<Mailbox>(Communicator::split(world_.get()), completed);
-  gossip_ = std::make_unique<Gossip>(world_, *mailbox_, pool, node(), nodes_.size());
+  causal_order_ = std::make_unique<CausalOrder>(world_, *mailbox_, pool, node(), nodes_.size());
   connect(rdma);
   pool.set_progress([this] { mailbox_->progress(); });
 }

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "logstore/log/holder.hpp"
-#include "rma/gossip.hpp"
+#include "rma/causal_order.hpp"
 #include "rma/mailbox.hpp"
 #include "rma/transport.hpp"
 
 namespace pmembb {
 
 // The job's nodes, and the ways to reach them. A node is a pool and the ranks that have mapped it. A job on one node
-// has no transport, mailbox or gossip. Construction and destruction are collective. Thread-safe.
+// has no transport, mailbox or causal order. Construction and destruction are collective. Thread-safe.
 class Cluster {
  public:
   // A NIC reads only memory that it has pinned, which on tmpfs allocates the whole pool.
@@ -37,7 +37,7 @@ class Cluster {
   const std::string& notice() const { return notice_; }
   Transport& transport() const { return *transport_; }
   Mailbox* mailbox() const { return mailbox_.get(); }
-  Gossip* gossip() const { return gossip_.get(); }
+  CausalOrder* causal_order() const { return causal_order_.get(); }
 
  private:
   struct Node {
@@ -53,7 +53,7 @@ class Cluster {
   std::vector<uint32_t> node_of_;
   std::map<uint64_t, uint32_t> node_with_;
   std::unique_ptr<Mailbox> mailbox_;
-  std::unique_ptr<Gossip> gossip_;
+  std::unique_ptr<CausalOrder> causal_order_;
   std::unique_ptr<Transport> transport_;
   std::string notice_;
   std::mutex mutex_;

@@ -16,7 +16,7 @@ namespace pmembb {
 // owner calls `poll` from MPI's progress loop. Thread-safe.
 class Mailbox {
  public:
-  enum Topic : uint32_t { kGossip, kPoolAccess, kHolderCall, kTopicCount };
+  enum Topic : uint32_t { kCausalOrder, kPoolAccess, kHolderCall, kTopicCount };
   static constexpr size_t kLongestMessage = 8192;
 
   // Returns the reply. It must not wait for another rank.

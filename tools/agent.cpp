@@ -92,7 +92,7 @@ class Agent {
   }
 
   void look_after(BufferedFile& file, FileLog log) {
-    const bool dead = !log.attended();
+    const bool dead = !log.in_use_by_running_job();
     if (!dead && (log.segments().empty() || (!dying_ && age_of(log) < kNeglected))) return;
     const auto lock = DrainLock::try_take(log, false);
     if (!lock || !log.exists()) return;

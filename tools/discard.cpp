@@ -14,7 +14,7 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
       if (!is_log_of(log, path)) continue;
       Json& result = files.emplace_back(Json{{"path", path}, {"bytes_discarded", 0}});
       const DrainLock lock = DrainLock::take(log);
-      if (log.attended()) {
+      if (log.in_use_by_running_job()) {
         result["error"] = fmt::format("{} is in use by a running job", quote(path));
         continue;
       }

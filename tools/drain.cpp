@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/joint_drain.hpp"
 #include "ompi/open_mpi.hpp"
@@ -115,7 +115,7 @@ class Drain {
     if (!logged && !arguments_.into.empty()) throw Error(Cause::kNoSuchFile, "there is no log of {}", quote(path));
     std::shared_ptr<BufferedFile> file;
     group_.together([&] {
-      if (std::ranges::any_of(logs, &FileLog::attended)) {
+      if (std::ranges::any_of(logs, &FileLog::in_use_by_running_job)) {
         throw Error(Cause::kFileInUse, "{} is in use by a running job, which will drain it or leave it", quote(path));
       }
       if (!arguments_.into.empty()) {
@@ -127,7 +127,7 @@ class Drain {
       }
     });
     if (arguments_.into.empty()) {
-      claim(job_, group_, *file, Claimant::kOperator);
+      take_over(job_, group_, *file, Purpose::kOperator);
     } else {
       redirect(logs, *file);
     }

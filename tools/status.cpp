@@ -1,6 +1,6 @@
 // pmembb status and pmembb verify: what the pools hold.
 
-#include "fcoll/claim.hpp"
+#include "fcoll/takeover.hpp"
 #include "logstore/drain/node_drain.hpp"
 #include "logstore/file/witness.hpp"
 #include "tools/pools.hpp"
@@ -10,7 +10,7 @@ namespace {
 
 // What 'pmembb drain' would make of a log, as far as this node can tell.
 std::string_view state_of(const FileLog& log, const BufferedFile* file) {
-  if (log.attended()) return "in use";
+  if (log.in_use_by_running_job()) return "in use";
   if (file == nullptr) return "file missing or replaced";
   if (log.holds_bursts() && !log.segments().empty()) {
     return log.live() && Witness(log).proves_unchanged(file->real()) ? "ready to drain" : "file changed";
@@ -21,7 +21,7 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   if (log.segments().empty()) return "empty";
   if (!marked || log.standing() == Standing::kAside) return "file changed";
   if (marks.holders().size() > 1) return "needs other nodes";
-  return vouches_for(log.entry(), modified) || marks.vouch_for(modified) ? "ready to drain" : "file changed";
+  return explains_time(log.entry(), modified) || marks.explain_time(modified) ? "ready to drain" : "file changed";
 }
 
 Json describe(Pool& pool) {
@@ -36,7 +36,7 @@ Json describe(Pool& pool) {
     files.push_back({{"path", file ? file->real().path() : log.path()},
                      {"pending_bytes", bytes},
                      {"drain", name_of(log.mode())},
-                     {"job_alive", log.attended()},
+                     {"job_alive", log.in_use_by_running_job()},
                      {"state", state_of(log, file.get())}});
     pending += bytes;
     used += log.segments().size() * pool.geometry().segment_size;

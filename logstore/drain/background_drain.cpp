@@ -120,8 +120,8 @@ bool BackgroundDrain::serve(Task& task) {
   }
   // A write cannot be made to depend on the file's size, so one that meets a truncation undoes it. Libraries truncate
   // right after they close, and get this long to do so.
-  if (const uint64_t settled = log->entry().closed_at + kPause; started < settled && !file.has_handles()) {
-    task.due = settled;
+  if (const uint64_t quiet_until = log->entry().closed_at + kPause; started < quiet_until && !file.has_handles()) {
+    task.due = quiet_until;
     return false;
   }
   if (file.abandoned()) {
@@ -137,7 +137,7 @@ bool BackgroundDrain::serve(Task& task) {
       task.rate == 0 ? kDefaultBlockSize : std::clamp(std::bit_floor(task.rate / 8), kPage, kDefaultBlockSize);
   const bool finished =
       write_node_log(file, *log, {.dense_only = !everything, .block_size = block_size, .proceed = proceed});
-  if (retire_if_sole_holder(file, *log)) file.tidy(*log);
+  if (retire_if_sole_holder(file, *log)) file.remove_if_unused(*log);
   if (log->exists()) postpone_write_behind(*log);
   if (everything && !finished) task.due = nanoseconds();
   if (finished) file.set_failure(std::nullopt);

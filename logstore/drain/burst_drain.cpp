@@ -19,11 +19,11 @@ bool drain_with(BufferedFile& file, FileLog& log, FileOffset end, Write&& write)
   const auto failure = failure_of([&] {
     dismiss_helpers(log);
     finished = write();
-    log.retire_written();
+    log.free_written();
   });
   if (failure) throw Error(*note_outcome(file, log, failure));
   if (finished && end == kEndOfLog) note_outcome(file, log, std::nullopt);
-  file.tidy(log);
+  file.remove_if_unused(log);
   return finished;
 }
 
@@ -38,7 +38,7 @@ void drain_bursts_now(BufferedFile& file, FileLog log, const std::function<FileO
   const FileOffset end = log.live() ? wanted_end() : 0;
   if (end == 0) return;
   drain_with(file, log, end, [&] {
-    const BufferedFile::Touch touch(file);
+    const BufferedFile::OwnChange own_change(file);
     const uint64_t cut = log.seal();
     if (!write_with_helpers(file, log, cut, end)) return write_node_log(file, log, {.range = {0, end}});
     log.advance(cut, end);
@@ -54,7 +54,7 @@ std::optional<Error> note_outcome(BufferedFile& file, const FileLog& log, const 
   const auto shown = failure ? std::optional(file.drain_error(*failure)) : std::nullopt;
   file.set_failure(shown);
   failure_of([&] {  // Whatever keeps the witness from being renewed, the drain's own failure is the one to report.
-    if (failure && log.attended()) Witness(log).observe(file.real());
+    if (failure && log.in_use_by_running_job()) Witness(log).observe(file.real());
     Witness(log).set_failed(failure.has_value());
   });
   return shown;

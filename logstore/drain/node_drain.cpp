@@ -18,11 +18,11 @@ constexpr uint64_t kStep = 16 * kMiB;
 bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
   const uint64_t cut = log.seal();
   FileOffset start = drain.range.end;
-  bool settled = false;
+  bool size_recorded = false;
   for (const Segment& segment : log.segments()) {
     if (segment.entry().generation > cut || !segment.state().sealed() || segment.unwritten().empty()) continue;
     start = std::min(start, std::max(segment.unwritten().first, drain.range.first));
-    settled = settled || segment.entry().settled != 0;
+    size_recorded = size_recorded || segment.entry().size_recorded != 0;
   }
 
   FileOffset done = start;
@@ -30,10 +30,10 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
     FileIndex index(file.pool(), cut);
     index.set_holders(std::array{Holder::of(log)});
     index.refresh(FileIndex::Poll::kAll);
-    FileOffset size = settled ? file.real().status().size : kEndOfLog;
-    index.clip_settled(size);
+    FileOffset size = size_recorded ? file.real().status().size : kEndOfLog;
+    index.limit_to_file_size(size);
 
-    BufferedFile::Touch touch(file, log.holds_bursts() ? file.log() : log);
+    BufferedFile::OwnChange own_change(file, log.holds_bursts() ? file.log() : log);
     RangeWriter writer(file, index, drain.block_size);
     int small_writes = 0;
     bool truncated = false;
@@ -41,9 +41,9 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       if (drain.dense_only && extent.size() < kDenseWrite && ++small_writes > kFewWrites) return false;
       if (drain.proceed && !drain.proceed(extent)) return false;
       // The program may truncate a closed file at any moment. The next drain then starts with its new size.
-      truncated = settled && !file.has_handles() && file.real().status().size < size;
+      truncated = size_recorded && !file.has_handles() && file.real().status().size < size;
       if (truncated) return false;
-      touch.renew();
+      own_change.renew();
       if (log.holds_bursts()) Witness(log).announce(extent);
       return true;
     };
@@ -56,7 +56,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       done = first == drain.range.end ? first : writer.write({first, end}, gate);
     }
     // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
-    log.holds_bursts() && log.attended() ? file.secure_bursts() : file.secure_drained(drain.synced);
+    log.holds_bursts() && log.in_use_by_running_job() ? file.secure_bursts() : file.secure_drained(drain.synced);
   }
   if (drain.range.first == 0) log.advance(cut, done);
   return done == drain.range.end;
@@ -66,7 +66,7 @@ bool retire_if_sole_holder(BufferedFile& file, FileLog& log) {
   file.real().status();  // Refreshes a client's cache of attributes.
   const Marks marks(file.real());
   if (!std::ranges::all_of(marks.holders(), [&](const Mark& mark) { return mark == Mark::of(log); })) return false;
-  log.retire_written();
+  log.free_written();
   return true;
 }
 

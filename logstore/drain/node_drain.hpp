@@ -9,7 +9,7 @@
 // Draining what one node holds of a file, with POSIX alone, so that any thread may do it.
 //
 // For a deferred log, what it writes is provisional: another node may hold overlapping bytes, older or newer, and write
-// them at any time. Records may be retired only if a check made *after* the write finds no such overlap. A log that
+// them at any time. Records may be freed only if a check made *after* the write finds no such overlap. A log that
 // appears after the check is written later, and is newer or concurrent.
 namespace pmembb {
 
@@ -26,7 +26,7 @@ struct NodeDrain {
 // The caller holds the drain lock. Returns whether the range was finished. Only a range from 0 counts as written.
 bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain);
 
-// Retires what has been written, if the marks show that no other node holds any of the file. The same lock.
+// Frees what has been written, if the marks show that no other node holds any of the file. The same lock.
 bool retire_if_sole_holder(BufferedFile& file, FileLog& log);
 
 // Notes that write-behind has just been tried, so that a log that it cannot shrink is tried ever more rarely.

@@ -18,7 +18,7 @@ bool RangeWriter::request(Block& block, const Extent& rest) {
   // Where bytes are contested, another node's write-behind may have put older ones over those written before.
   if (!resolution.contested) {
     std::erase_if(resolution.pieces,
-                  [&](const Piece& piece) { return piece.end() <= index_.segment(piece.segment).written; });
+                  [&](const Piece& piece) { return piece.end() <= index_.segment(piece.segment).written_below; });
   }
   file_.counters().add(kBytesReadRemotely, block.payloads.request(resolution.pieces));
   return true;

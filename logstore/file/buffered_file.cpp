@@ -4,23 +4,23 @@
 
 namespace pmembb {
 
-BufferedFile::Touch::Touch(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
+BufferedFile::OwnChange::OwnChange(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
   if (!log_) return;
   FileEntry& entry = log_->entry();
-  entry.touching.add(1);
+  entry.own_changes.add(1);
   renew();
 }
 
-void BufferedFile::Touch::renew() {
+void BufferedFile::OwnChange::renew() {
   if (!log_ || !log_->exists()) return;
   FileEntry& entry = log_->entry();
   const uint64_t now = nanoseconds(CLOCK_REALTIME);
-  if (log_->entry().touching > 1 && now - entry.touched_at < kSecond) return;
-  entry.touched_at = now;
-  if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.touching);  // Before the change it announces.
+  if (log_->entry().own_changes > 1 && now - entry.own_change_began < kSecond) return;
+  entry.own_change_began = now;
+  if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.own_changes);  // Before the change it announces.
 }
 
-BufferedFile::Touch::~Touch() {
+BufferedFile::OwnChange::~OwnChange() {
   try {
     // A log that was made meanwhile saw the file in the middle of this change.
     const auto log = log_ && log_->exists() ? log_ : file_.log();
@@ -28,13 +28,13 @@ BufferedFile::Touch::~Touch() {
     FileEntry& entry = log->entry();
     file_.real().flush();
     const uint64_t modified = file_.real().status().modified;
-    if (entry.touching > 1) {
+    if (entry.own_changes > 1) {
       entry.modified.raise(modified);
     } else {
       entry.modified = modified;
     }
-    if (log_ && log_->exists() && entry.touching != 0) entry.touching.add(-1);
-    if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.touching);
+    if (log_ && log_->exists() && entry.own_changes != 0) entry.own_changes.add(-1);
+    if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.own_changes);
   } catch (const Error&) {
     return;  // The change stays on record as under way, which is the truth.
   }
@@ -55,7 +55,7 @@ bool BufferedFile::mark(const FileLog& log) {
   if (!Marks::add(*real_, Mark::of(log), pool_.file().path())) return false;
   log.entry().real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
   log.entry().marked = 1;
-  const Touch observe(*this, std::nullopt);
+  const OwnChange observe(*this, std::nullopt);
   return true;
 }
 
@@ -71,13 +71,13 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
   FileEntry& entry = log->entry();
   entry.mode = static_cast<uint64_t>(mode);
   entry.independent = 0;
-  log->attend();
+  log->register_user();
   if (entry.marked == 0 && !mark(*log)) {
     log->add_writers(-1);
     if (log->begin_leaving()) log->free();
     return std::nullopt;
   }
-  pool_.state().news_told.add(1);
+  pool_.state().local_changes.add(1);
   return log;
 }
 
@@ -121,7 +121,7 @@ void BufferedFile::secure_bursts() {
 void BufferedFile::publish() {
   if (!real_->cached_by_node() || !unpublished_.exchange(false)) return;
   const auto failure = failure_of([&] { real_->flush(); });
-  pool_.state().news_told.add(1);
+  pool_.state().local_changes.add(1);
   if (!failure) return;
   const std::lock_guard lock(mutex_);
   lost_write_ = failure;
@@ -133,11 +133,11 @@ std::optional<Error> BufferedFile::take_lost_write() {
   return std::exchange(lost_write_, std::nullopt);
 }
 
-void BufferedFile::tidy(const FileLog& given) {
+void BufferedFile::remove_if_unused(const FileLog& given) {
   FileLog log = given;
   if (!log.begin_leaving()) return;
   if (log.holds_bursts()) return log.free();
-  if (log.entry().modified == real_->status().modified) Marks::add_farewell(*real_, pool_.id(), log.entry().modified);
+  if (log.entry().modified == real_->status().modified) Marks::add_departure_note(*real_, pool_.id(), log.entry().modified);
   Marks::remove(*real_, Mark::of(log));
   log.free();
 }

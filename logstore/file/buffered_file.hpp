@@ -17,12 +17,12 @@ namespace pmembb {
 class BufferedFile {
  public:
   // Brackets a change of ours to the real file, so that recovery can tell it from someone else's.
-  class Touch {
+  class OwnChange {
    public:
-    explicit Touch(BufferedFile& file) : Touch(file, file.log()) {}
-    Touch(BufferedFile& file, const std::optional<FileLog>& log);
-    Touch(const Touch&) = delete;
-    ~Touch();
+    explicit OwnChange(BufferedFile& file) : OwnChange(file, file.log()) {}
+    OwnChange(BufferedFile& file, const std::optional<FileLog>& log);
+    OwnChange(const OwnChange&) = delete;
+    ~OwnChange();
 
     // For long changes, before each write.
     void renew();
@@ -71,7 +71,7 @@ class BufferedFile {
   std::optional<Error> take_lost_write();
 
   // Removes the mark and frees the log, if it is empty and has no writers.
-  void tidy(const FileLog& log);
+  void remove_if_unused(const FileLog& log);
   // The same, after dropping its records. The caller holds the drain lock.
   void discard(FileLog log);
 

@@ -132,14 +132,14 @@ Marks::Marks(const RealFile& file, bool thorough) : file_(file) {
     }
     if (fields.empty() || fields[0] != tag_of(file)) continue;
     if (fields.size() == 4) holders_.push_back({fields[1], static_cast<uint32_t>(fields[3]), fields[2]});
-    if (fields.size() == 3) farewells_.push_back({fields[1], fields[2]});
+    if (fields.size() == 3) departure_notes_.push_back({fields[1], fields[2]});
   }
   std::ranges::sort(holders_);
   holders_.erase(std::unique(holders_.begin(), holders_.end()), holders_.end());
 }
 
-std::string Marks::name_of(const RealFile& file, const Farewell& farewell) {
-  return fmt::format("{}{:x}.{:x}.{:x}", kPrefix, tag_of(file), farewell.pool, farewell.modified);
+std::string Marks::name_of(const RealFile& file, const DepartureNote& note) {
+  return fmt::format("{}{:x}.{:x}.{:x}", kPrefix, tag_of(file), note.pool, note.modified);
 }
 
 std::string Marks::location(const Mark& mark) const {
@@ -153,9 +153,9 @@ std::string Marks::location(const Mark& mark) const {
   return size > 0 ? value.substr(0, size) : "an unknown node";
 }
 
-bool Marks::vouch_for(uint64_t modified) const {
-  return std::ranges::any_of(farewells_, [&](const Farewell& farewell) {
-    return farewell.modified == modified || farewell.modified == kAnyTime;
+bool Marks::explain_time(uint64_t modified) const {
+  return std::ranges::any_of(departure_notes_, [&](const DepartureNote& note) {
+    return note.modified == modified || note.modified == kAnyTime;
   });
 }
 
@@ -163,11 +163,11 @@ bool Marks::add(const RealFile& file, const Mark& mark, const std::string& pool_
   return add_name(file, name_of_mark(file, mark), fmt::format("{}:{}", host_name(), pool_path));
 }
 
-void Marks::add_farewell(const RealFile& file, uint64_t pool, uint64_t modified) {
+void Marks::add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified) {
   const Marks marks(file);
   if (std::ranges::all_of(marks.holders_, [&](const Mark& mark) { return mark.pool == pool; })) return;
   add_name(file, name_of(file, {pool, modified}), "");
-  for (const Farewell& older : marks.farewells_) {
+  for (const DepartureNote& older : marks.departure_notes_) {
     if (older.pool == pool && older.modified != modified) remove_name(file, name_of(file, older));
   }
 }
@@ -179,7 +179,7 @@ void Marks::remove(const RealFile& file, const Mark& mark) {
     if (rest.has_folder_ && !rest.signposted_) set_attribute(file, kSignpost);
     return;
   }
-  for (const Farewell& farewell : rest.farewells_) remove_name(file, name_of(file, farewell));
+  for (const DepartureNote& note : rest.departure_notes_) remove_name(file, name_of(file, note));
   if (!rest.signposted_) return;
   remove_name(file, kSignpost);
   if (!Marks(file, true).holders_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.

@@ -32,16 +32,16 @@ class Marks {
   // A node that leaves while others stay records the modification time that it caused, since its log can no longer
   // tell them. `kAnyTime` says that it is still at work.
   static constexpr uint64_t kAnyTime = 0;
-  bool vouch_for(uint64_t modified) const;
+  bool explain_time(uint64_t modified) const;
 
   // False if there is no place for a mark.
   static bool add(const RealFile& file, const Mark& mark, const std::string& pool_path);
-  static void add_farewell(const RealFile& file, uint64_t pool, uint64_t modified);
-  // The last mark takes the farewells with it.
+  static void add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified);
+  // The last mark takes the departure notes with it.
   static void remove(const RealFile& file, const Mark& mark);
 
  private:
-  struct Farewell {
+  struct DepartureNote {
     uint64_t pool;
     uint64_t modified;
   };
@@ -49,11 +49,11 @@ class Marks {
   // With `thorough`, it looks in the folder even if no attribute leads there.
   Marks(const RealFile& file, bool thorough);
 
-  static std::string name_of(const RealFile& file, const Farewell& farewell);
+  static std::string name_of(const RealFile& file, const DepartureNote& note);
 
   const RealFile& file_;
   std::vector<Mark> holders_;
-  std::vector<Farewell> farewells_;
+  std::vector<DepartureNote> departure_notes_;
   bool signposted_ = false;
   bool has_folder_ = false;
 };

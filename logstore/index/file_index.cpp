@@ -68,15 +68,15 @@ void FileIndex::clear() {
 }
 
 bool FileIndex::update(Poll which) {
-  bool retired_remotely = false;
-  Change change = poll(stale_ ? Poll::kAll : which, retired_remotely);
-  if (change == Change::kRecordsRetired || stale_) {
-    // Nodes that drain together retire one after the other. An older record seen on one of them must not outlive
+  bool freed_remotely = false;
+  Change change = poll(stale_ ? Poll::kAll : which, freed_remotely);
+  if (change == Change::kRecordsFreed || stale_) {
+    // Nodes that drain together free one after the other. An older record seen on one of them must not outlive
     // the newer one that hid it, so look at all of them again until none is in motion.
-    while (snapshots_.size() > 1 && poll(Poll::kAll, retired_remotely) == Change::kRecordsRetired) {
+    while (snapshots_.size() > 1 && poll(Poll::kAll, freed_remotely) == Change::kRecordsFreed) {
     }
     clear();
-    change = Change::kRecordsRetired;
+    change = Change::kRecordsFreed;
   }
   if (change != Change::kNone) lane_ = {};
   partial_ = confined_ || std::ranges::any_of(snapshots_, &LogSnapshot::partial);
@@ -89,10 +89,10 @@ bool FileIndex::update(Poll which) {
       for (const auto& item : snapshot.items()) absorb(number, item);
     }
   }
-  return retired_remotely;
+  return freed_remotely;
 }
 
-Change FileIndex::poll(Poll which, bool& retired_remotely) {
+Change FileIndex::poll(Poll which, bool& freed_remotely) {
   const auto wanted = [&](const LogSnapshot& snapshot) {
     return which == Poll::kAll || snapshot.holder().remote == nullptr ||
            (which == Poll::kWriters && snapshot.has_writers());
@@ -105,13 +105,13 @@ Change FileIndex::poll(Poll which, bool& retired_remotely) {
     if (!wanted(snapshot)) continue;
     const Change change = snapshot.finish_poll({scope_, budget_ / snapshots_.size()});
     worst = std::max(worst, change);
-    retired_remotely = retired_remotely || (change == Change::kRecordsRetired && snapshot.holder().remote != nullptr);
+    freed_remotely = freed_remotely || (change == Change::kRecordsFreed && snapshot.holder().remote != nullptr);
   }
   // A holder that is read for the first time may have been read before a joint drain, and the next one after it.
   if (worst == Change::kSegmentsChanged && snapshots_.size() > 1 && which == Poll::kAll) {
     for (LogSnapshot& snapshot : snapshots_) snapshot.start_check();
     for (LogSnapshot& snapshot : snapshots_) {
-      if (!snapshot.finish_check()) worst = Change::kRecordsRetired;
+      if (!snapshot.finish_check()) worst = Change::kRecordsFreed;
     }
   }
   return worst;
@@ -141,9 +141,9 @@ void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
                          .index = item.index,
                          .generation = entry.generation,
                          .payload = holder.remote == nullptr ? pool_.address(geometry.payload(item.index)) : nullptr,
-                         .clip = entry.clip,
-                         .written = entry.written,
-                         .settled = entry.settled != 0,
+                         .freed_below = entry.freed_below,
+                         .written_below = entry.written_below,
+                         .size_recorded = entry.size_recorded != 0,
                          .damaged = entry.verdict == static_cast<uint64_t>(Verdict::kDamaged)});
   }
   IndexedSegment& segment = segments_[number];
@@ -177,7 +177,7 @@ void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
 }
 
 void FileIndex::insert(const Run& run) {
-  const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].clip};
+  const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].freed_below};
   bounds_ |= live;
   if (live.meets(known())) runs_.insert(run);
 }

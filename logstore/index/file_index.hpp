@@ -65,9 +65,9 @@ class FileIndex {
     uint32_t index;
     uint64_t generation;
     const std::byte* payload;  // Null on another node.
-    FileOffset clip;
-    FileOffset written;
-    bool settled;
+    FileOffset freed_below;
+    FileOffset written_below;
+    bool size_recorded;
     bool damaged;
     bool sealed = false;
     uint32_t records = 0;
@@ -101,19 +101,19 @@ class FileIndex {
   void load_scope();
 
   enum class Poll { kThisNode, kWriters, kAll };
-  // Returns whether records have been retired on another node.
+  // Returns whether records have been freed on another node.
   bool refresh(Poll poll) { return (poll == Poll::kAll || !current(poll)) && update(poll); }
   bool validate();
 
   // Hides what a truncation to `size` has removed from files that were closed before it.
-  void clip_settled(FileOffset size) { settled_end_ = size; }
+  void limit_to_file_size(FileOffset size) { file_size_limit_ = size; }
 
   void resolve(const Extent& extent, Resolution& resolution);
 
   // Where the latest bytes of `extent` are, if they follow earlier reads along a run on this node. They count only if
   // `validate_followed` succeeds afterwards.
   const std::byte* follow(const Extent& extent) { return lane_.find(extent); }
-  bool validate_followed() const { return snapshots_[segments_[lane_.segment()].snapshot].nothing_retired(); }
+  bool validate_followed() const { return snapshots_[segments_[lane_.segment()].snapshot].nothing_freed(); }
   // Tells the index of a read that this one piece served, from which it learns what to follow.
   void note_read(const Piece& piece);
 
@@ -144,7 +144,7 @@ class FileIndex {
   Extent known() const { return partial_ ? scope_ : Extent{}; }
   Extent window_around(const Extent& wanted);
   bool update(Poll poll);
-  LogSnapshot::Change poll(Poll poll, bool& retired_remotely);
+  LogSnapshot::Change poll(Poll poll, bool& freed_remotely);
   void clear();
   void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
   void index_records(uint32_t segment);
@@ -173,7 +173,7 @@ class FileIndex {
   bool partial_ = false;
   bool confined_ = false;        // To the scope, however short the tables are.
   uint64_t unread_records_ = 0;  // Behind placeholders.
-  FileOffset settled_end_ = kEndOfLog;
+  FileOffset file_size_limit_ = kEndOfLog;
   std::vector<LogSnapshot> snapshots_;
   std::vector<uint32_t> dependencies_;  // Snapshots.
   bool stale_ = false;

@@ -6,20 +6,20 @@
 
 namespace pmembb {
 
-void LogSnapshot::get_pulse() {
-  holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, pulse), &latest_);
+void LogSnapshot::get_polled() {
+  holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, polled), &latest_);
 }
 
 Extent LogSnapshot::bounds_of(Pool& pool, const Holder& holder) {
   if (holder.slot >= holder.geometry(pool).file_count) return kNowhere;
   LogSnapshot snapshot(pool, holder);
-  snapshot.get_pulse();
+  snapshot.get_polled();
   holder.wait();
   return snapshot.latest_.token == holder.token ? snapshot.latest_.bounds.extent() : kNowhere;
 }
 
 void LogSnapshot::start_poll() {
-  get_pulse();
+  get_polled();
   if (open_.empty()) return;
   const uint32_t first = items_[open_.front()].index;
   table_.resize(items_[open_.back()].index - first + 1);
@@ -44,12 +44,12 @@ LogSnapshot::Change LogSnapshot::finish_poll(const Scope& scope) {
     }
     if (!reused) return change;
   }
-  const FileEntry::Pulse before = seen_;
+  const FileEntry::Polled before = seen_;
   read_table(scope);
-  const bool retired = loaded_ && (seen_.epoch != before.epoch || seen_.token != before.token);
+  const bool freed = loaded_ && (seen_.epoch != before.epoch || seen_.token != before.token);
   loaded_ = true;
   outdated_ = false;
-  return retired ? Change::kRecordsRetired : Change::kSegmentsChanged;
+  return freed ? Change::kRecordsFreed : Change::kSegmentsChanged;
 }
 
 std::vector<SegmentEntry> LogSnapshot::read_entries(const Span& span) {
@@ -60,7 +60,7 @@ std::vector<SegmentEntry> LogSnapshot::read_entries(const Span& span) {
 }
 
 // An entry's token is stored after its other words, and its seal after its summary. So what one read shows to be taken
-// or sealed is whole in the next, unless records are retired between them.
+// or sealed is whole in the next, unless records are freed between them.
 std::vector<SegmentEntry> LogSnapshot::read_growing_entries(const Span& span) {
   const std::vector<SegmentEntry> earlier = read_entries(span);
   std::vector<SegmentEntry> entries = read_entries(span);
@@ -92,14 +92,14 @@ void LogSnapshot::read_items(const Scope& scope, bool growing) {
 }
 
 bool LogSnapshot::same_epoch() {
-  get_pulse();
+  get_polled();
   holder_.wait();
   return latest_.token == seen_.token && latest_.epoch == seen_.epoch;
 }
 
 // Busy writers change the version more often than a round trip takes, so waiting for a steady one could last for ever.
 // If only they have disturbed the first try, the next reads the table in a way that allows for them. The version that
-// it starts from was read after its epoch: if it is even, the retirement that began the epoch is over.
+// it starts from was read after its epoch: if it is even, the freeing that began the epoch is over.
 void LogSnapshot::read_table(const Scope& scope) {
   for (bool growing = false;; pool_->pause()) {
     seen_ = latest_;
@@ -135,9 +135,9 @@ void LogSnapshot::read_table(const Scope& scope) {
 }
 
 void LogSnapshot::start_check() {
-  // The caller's copies come before the epoch that vouches for them.
+  // The caller's copies come before the epoch that shows them to be valid.
   std::atomic_thread_fence(std::memory_order_acquire);
-  get_pulse();
+  get_polled();
 }
 
 bool LogSnapshot::finish_check() {

@@ -17,14 +17,14 @@ class LogSnapshot {
   };
 
   // In rising order of the work that they cause.
-  enum class Change { kNone, kRecordsAdded, kSegmentsChanged, kRecordsRetired };
+  enum class Change { kNone, kRecordsAdded, kSegmentsChanged, kRecordsFreed };
 
   LogSnapshot(Pool& pool, const Holder& holder) : pool_(&pool), holder_(holder) {}
 
   const Holder& holder() const { return holder_; }
   const std::vector<Item>& items() const { return items_; }
   const std::vector<uint32_t>& open_items() const { return open_; }
-  // Without writers a log changes only together with news, so there is no need to poll it.
+  // Without writers a log changes only together with its node's change count, so there is no need to poll it.
   bool has_writers() const { return seen_.writers != 0; }
 
   // Of all the sealed segments, copied or not.
@@ -46,32 +46,32 @@ class LogSnapshot {
   void start_poll();
   Change finish_poll(const Scope& scope);
 
-  // Whether any record has been retired since the last poll.
+  // Whether any record has been freed since the last poll.
   void start_check();
   bool finish_check();
 
   // The same check in one step, for a holder on this node.
-  bool nothing_retired() const {
+  bool nothing_freed() const {
     std::atomic_thread_fence(std::memory_order_acquire);
-    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
-    return pulse.token == seen_.token && pulse.epoch == seen_.epoch;
+    const FileEntry::Polled& polled = pool_->file_entry(holder_.slot).polled;
+    return polled.token == seen_.token && polled.epoch == seen_.epoch;
   }
 
   // For a holder on this node: whether a poll would find nothing.
   bool unchanged() const {
-    const FileEntry::Pulse& pulse = pool_->file_entry(holder_.slot).pulse;
-    if (pulse.version != seen_.version || pulse.token != seen_.token || pulse.epoch != seen_.epoch) return false;
+    const FileEntry::Polled& polled = pool_->file_entry(holder_.slot).polled;
+    if (polled.version != seen_.version || polled.token != seen_.token || polled.epoch != seen_.epoch) return false;
     return std::ranges::all_of(
         open_, [&](uint32_t item) { return pool_->segment(items_[item].index).state == items_[item].entry.state; });
   }
 
  private:
-  void get_pulse();
+  void get_polled();
   void read_table(const Scope& scope);
   void read_items(const Scope& scope, bool growing);
   std::vector<SegmentEntry> read_entries(const Span& span);
   std::vector<SegmentEntry> read_growing_entries(const Span& span);
-  // Reads the pulse again.
+  // Reads the polled words again.
   bool same_epoch();
 
   Pool* pool_;
@@ -80,8 +80,8 @@ class LogSnapshot {
   uint32_t table_size_ = 0;
   bool partial_ = false;
   bool outdated_ = false;
-  FileEntry::Pulse seen_;
-  FileEntry::Pulse latest_;
+  FileEntry::Polled seen_;
+  FileEntry::Polled latest_;
   std::vector<Item> items_;
   std::vector<uint32_t> open_;  // Indexes into `items_`.
   std::vector<SegmentEntry> table_;

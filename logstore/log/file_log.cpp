@@ -9,21 +9,21 @@ namespace pmembb {
 // Holds the pool's lock, and keeps the log's version odd, so that readers on any node discard what they see meanwhile.
 class FileLog::Change {
  public:
-  explicit Change(const FileLog& log) : lock_(log.pool().file()), pulse_(log.exists() ? &log.entry().pulse : nullptr) {
-    if (pulse_ == nullptr) return;
-    if (pulse_->version % 2 != 0) log.update_bounds();  // A process has died in the middle of a change.
-    pulse_->version = pulse_->version | 1;
+  explicit Change(const FileLog& log) : lock_(log.pool().file()), polled_(log.exists() ? &log.entry().polled : nullptr) {
+    if (polled_ == nullptr) return;
+    if (polled_->version % 2 != 0) log.update_bounds();  // A process has died in the middle of a change.
+    polled_->version = polled_->version | 1;
   }
   ~Change() {
-    if (pulse_ != nullptr) pulse_->version.add(1);
+    if (polled_ != nullptr) polled_->version.add(1);
   }
 
   // False if the log has gone.
-  explicit operator bool() const { return pulse_ != nullptr; }
+  explicit operator bool() const { return polled_ != nullptr; }
 
  private:
   std::lock_guard<PoolFile> lock_;
-  FileEntry::Pulse* pulse_;
+  FileEntry::Polled* polled_;
 };
 
 std::vector<FileLog> FileLog::all(Pool& pool) {
@@ -55,8 +55,8 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   FileEntry blank;
   blank.token = 0;
   blank.phase = static_cast<uint64_t>(Phase::kIdle);
-  blank.pulse.token = log.token_;
-  blank.pulse.bounds = kNowhere;
+  blank.polled.token = log.token_;
+  blank.polled.bounds = kNowhere;
   blank.kind = static_cast<uint64_t>(kind);
   entry = blank;
   if (log.holds_bursts()) {
@@ -99,7 +99,7 @@ void FileLog::bind(const FileId& id, const std::string& path, uint64_t modified)
   entry.birth = id.birth;
   entry.device = id.device;
   entry.modified = modified;
-  entry.touching = 0;
+  entry.own_changes = 0;
   entry.rebooted = 0;
   entry.job = pool_->job();
   entry.standing = static_cast<uint64_t>(Standing::kLive);
@@ -128,14 +128,14 @@ uint64_t FileLog::progress() const {
   return digest;
 }
 
-void FileLog::attend() {
+void FileLog::register_user() {
   if (entry().job != pool_->job()) pool_->pin(slot_, token_);
 }
 
 bool FileLog::add_writers(int count) {
   const Change change(*this);
   if (!change || !live()) return false;
-  Word& writers = entry().pulse.writers;
+  Word& writers = entry().polled.writers;
   if (count > 0 || writers > 0) writers.add(count);
   return true;
 }
@@ -146,8 +146,8 @@ void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summa
   const Change change(*this);
   if (!change || segment.state().bits != state.bits) return;
   segment.seal(state, summary);
-  Extent bounds = entry().pulse.bounds.extent();
-  entry().pulse.bounds = bounds |= summary.bounds;
+  Extent bounds = entry().polled.bounds.extent();
+  entry().polled.bounds = bounds |= summary.bounds;
 }
 
 void FileLog::update_bounds() const {
@@ -155,7 +155,7 @@ void FileLog::update_bounds() const {
   for (const Segment& segment : segments()) {
     if (segment.state().sealed()) bounds |= segment.live();
   }
-  entry().pulse.bounds = bounds;
+  entry().polled.bounds = bounds;
 }
 
 std::optional<Segment> FileLog::next_segment() {
@@ -184,7 +184,7 @@ uint64_t FileLog::seal(bool freeze) {
 
 void FileLog::thaw() {
   if (!exists()) return;
-  if (entry().pulse.epoch % 2 != 0) entry().pulse.epoch.add(1);
+  if (entry().polled.epoch % 2 != 0) entry().polled.epoch.add(1);
   entry().frozen = 0;
 }
 
@@ -219,11 +219,11 @@ void FileLog::persist() {
   medium.fence();
 }
 
-void FileLog::settle(FileOffset size) {
+void FileLog::record_file_size(FileOffset size) {
   const Change change(*this);
   for (const Segment& segment : segments()) {
-    if (!segment.state().sealed() || segment.entry().end > size || segment.entry().settled != 0) continue;
-    segment.entry().settled = 1;
+    if (!segment.state().sealed() || segment.entry().end > size || segment.entry().size_recorded != 0) continue;
+    segment.entry().size_recorded = 1;
     pool_->medium().flush(&segment.entry(), kCacheLine);
   }
   pool_->medium().fence();
@@ -231,7 +231,7 @@ void FileLog::settle(FileOffset size) {
 
 bool FileLog::begin_leaving() {
   const Change change(*this);
-  if (!change || entry().pulse.writers != 0 || frozen() || !segments().empty()) return false;
+  if (!change || entry().polled.writers != 0 || frozen() || !segments().empty()) return false;
   set_standing(Standing::kLeaving);
   return true;
 }
@@ -239,7 +239,7 @@ bool FileLog::begin_leaving() {
 void FileLog::free() {
   const std::lock_guard lock(pool_->file());
   if (!exists()) return;
-  entry().pulse.token = 0;
+  entry().polled.token = 0;
   entry().token = 0;
   pool_->medium().persist(entry().token);
   pool_->state().files_version.add(1);
@@ -248,7 +248,7 @@ void FileLog::free() {
 void FileLog::advance(uint64_t cut, FileOffset offset) {
   const std::lock_guard lock(pool_->file());
   for (const Segment& segment : segments()) {
-    if (segment.entry().generation <= cut) segment.entry().written.raise(offset);
+    if (segment.entry().generation <= cut) segment.entry().written_below.raise(offset);
   }
 }
 
@@ -259,12 +259,12 @@ void FileLog::set_phase(Phase phase) {
 
 void FileLog::prepare() {
   if (!exists()) return;
-  entry().pulse.epoch = entry().pulse.epoch | 1;
+  entry().polled.epoch = entry().polled.epoch | 1;
   set_phase(Phase::kPrepared);
 }
 
-void FileLog::retire_written() { retire(false); }
-void FileLog::retire_all() { retire(true); }
+void FileLog::free_written() { free_records(false); }
+void FileLog::retire_all() { free_records(true); }
 
 void FileLog::drop() {
   if (!exists()) return;
@@ -272,15 +272,15 @@ void FileLog::drop() {
   retire_all();
 }
 
-void FileLog::retire(bool all) {
+void FileLog::free_records(bool all) {
   const Change change(*this);
   if (!change) return;
   bool any = all;
   for (Segment& segment : segments()) {
     SegmentEntry& entry = segment.entry();
     if (all) segment.seal();
-    if (!segment.state().sealed() || (!all && entry.written <= entry.clip)) continue;
-    entry.staged = all || entry.written >= entry.end ? kEndOfLog : static_cast<uint64_t>(entry.written);
+    if (!segment.state().sealed() || (!all && entry.written_below <= entry.freed_below)) continue;
+    entry.next_freed_below = all || entry.written_below >= entry.end ? kEndOfLog : static_cast<uint64_t>(entry.written_below);
     pool_->medium().flush(&entry, kCacheLine);
     any = true;
   }
@@ -293,21 +293,21 @@ void FileLog::retire(bool all) {
 }
 
 void FileLog::commit() {
-  entry().pulse.epoch.add(2);  // Readers learn that records go before their space can be reused.
+  entry().polled.epoch.add(2);  // Readers learn that records go before their space can be reused.
   for (Segment& segment : segments()) {
     SegmentEntry& entry = segment.entry();
-    if (!entry.staged.valid() || entry.staged == entry.clip) continue;
-    if (entry.staged == kEndOfLog) {
+    if (!entry.next_freed_below.valid() || entry.next_freed_below == entry.freed_below) continue;
+    if (entry.next_freed_below == kEndOfLog) {
       segment.release();
     } else {
-      entry.clip = entry.staged;
+      entry.freed_below = entry.next_freed_below;
       pool_->medium().flush(&entry, kCacheLine);
     }
   }
   pool_->medium().fence();  // The clips before the word that no longer asks for them.
   set_phase(Phase::kIdle);
   update_bounds();
-  if (!holds_bursts()) pool_->state().news_told.add(1);
+  if (!holds_bursts()) pool_->state().local_changes.add(1);
 }
 
 void FileLog::recover(bool commit_prepared) {
@@ -326,8 +326,8 @@ void FileLog::recover(bool commit_prepared) {
       segment.release();
       continue;
     }
-    if (entry.clip.valid()) entry.staged = entry.clip;
-    entry.written = 0;
+    if (entry.freed_below.valid()) entry.next_freed_below = entry.freed_below;
+    entry.written_below = 0;
     entry.verdict = static_cast<uint64_t>(Verdict::kUnchecked);
     pool_->medium().flush(&entry, kCacheLine);
   }
@@ -335,8 +335,8 @@ void FileLog::recover(bool commit_prepared) {
   set_phase(Phase::kIdle);
   update_bounds();
   FileEntry& entry = this->entry();
-  entry.pulse.epoch = (entry.pulse.epoch | 1) + 1;
-  entry.pulse.writers = 0;
+  entry.polled.epoch = (entry.polled.epoch | 1) + 1;
+  entry.polled.writers = 0;
   entry.frozen = 0;
   entry.drain_wanted = 0;
   entry.next_write_behind = 0;

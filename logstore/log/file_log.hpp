@@ -20,7 +20,7 @@ class FileLog {
   static std::vector<FileLog> all(Pool& pool);
   // The log that running jobs use for a file.
   static std::optional<FileLog> find(Pool& pool, const FileId& id, LogKind kind = LogKind::kDeferred);
-  bool serves(const FileId& id) const { return this->id() == id && live() && attended(); }
+  bool serves(const FileId& id) const { return this->id() == id && live() && in_use_by_running_job(); }
   // Nothing if the file table is full.
   static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified,
                                                LogKind kind = LogKind::kDeferred);
@@ -32,7 +32,7 @@ class FileLog {
   bool exists() const { return slot_ < pool_->geometry().file_count && entry().token == token_; }
   bool live() const { return exists() && standing() == Standing::kLive; }
   // Whether a running job uses it. If none does, it must be recovered before use.
-  bool attended() const { return pool_->job_alive(entry().job) || pool_->pinned(slot_, token_); }
+  bool in_use_by_running_job() const { return pool_->job_alive(entry().job) || pool_->pinned(slot_, token_); }
   Standing standing() const { return Standing{static_cast<uint64_t>(entry().standing)}; }
   Phase phase() const { return Phase{static_cast<uint64_t>(entry().phase)}; }
   bool holds_bursts() const { return entry().kind == static_cast<uint64_t>(LogKind::kBurst); }
@@ -51,7 +51,7 @@ class FileLog {
   void bind(const FileId& id, const std::string& path, uint64_t modified);
 
   // Declares this job a user of a log that is attended already.
-  void attend();
+  void register_user();
 
   // Counts a writing handle in or out. False if the log has gone.
   bool add_writers(int count);
@@ -70,14 +70,14 @@ class FileLog {
   // Makes this process's records persistent.
   void persist();
   // Notes that the real file has been made `size` bytes long, for the sealed segments that end within that.
-  void settle(FileOffset size);
+  void record_file_size(FileOffset size);
 
   // The rest needs the drain lock.
 
   // Notes that the segments up to generation `cut` have been written below `offset`.
   void advance(uint64_t cut, FileOffset offset);
   // Frees what has been written, once it is safe in the real file and overlaps no other log.
-  void retire_written();
+  void free_written();
   // The two steps of freeing everything on several nodes at once.
   void prepare();
   void retire_all();
@@ -100,14 +100,14 @@ class FileLog {
   void update_bounds() const;
   void set_phase(Phase phase);
   void commit();
-  void retire(bool all);
+  void free_records(bool all);
 
   Pool* pool_;
   uint32_t slot_;
   uint64_t token_;
 };
 
-// The right to drain a file's log on this node, and to retire its records.
+// The right to drain a file's log on this node, and to free its records.
 class DrainLock {
  public:
   // `urgent` asks a background drain that holds the lock to give way.

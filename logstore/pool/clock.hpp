@@ -17,18 +17,18 @@ class Clock {
     if (const uint64_t elapsed = nanoseconds(); stamp >= elapsed) state_.clock_offset.raise(stamp + 1 - elapsed);
   }
 
-  // Stamps a write. In a job on several nodes the horizon is kept ahead of it, in steps, so that writers rarely store
+  // Stamps a write. In a job on several nodes the stamp bound is kept ahead of it, in steps, so that writers rarely store
   // to the word that they share.
   Stamp stamp() {
     const Stamp stamp = now();
-    if (carried_ && stamp > state_.horizon) state_.horizon.raise(stamp + kHorizonLead);
+    if (carried_ && stamp > state_.stamp_bound) state_.stamp_bound.raise(stamp + kBoundLead);
     return stamp;
   }
 
   void set_carried() { carried_ = true; }
 
  private:
-  static constexpr uint64_t kHorizonLead = 20'000;
+  static constexpr uint64_t kBoundLead = 20'000;
 
   PoolState& state_;
   bool carried_ = false;

@@ -74,11 +74,11 @@ struct PoolState {
   Word segments_in_use;  // No entry at or past these indexes is taken.
   Word files_in_use;
   Word files_version;  // Changes when a file entry comes or goes.
-  Word news_told;      // Counts this node's changes that other nodes' readers cannot find by polling.
-  Word news_heard;     // Counts such changes that have been heard of from other nodes.
+  Word local_changes;      // Counts this node's changes that other nodes' readers cannot find by polling.
+  Word remote_changes;     // Counts such changes that have been heard of from other nodes.
 
   // No record of a deferred log that this node knows of has a later stamp. 0 until it hears of such a log.
-  alignas(kCacheLine) Word horizon;
+  alignas(kCacheLine) Word stamp_bound;
 };
 
 // The shared file pointer and the atomic-mode lock of one collective open.
@@ -107,11 +107,11 @@ struct Zone {
   }
 };
 
-// Steps of retiring records, which must take effect for all of a file's segments or for none.
+// Steps of freeing records, which must take effect for all of a file's segments or for none.
 enum class Phase : uint64_t {
   kIdle = 0,
   kPrepared = 1,    // All records are safe in the real file, and go once every node has got this far.
-  kCommitting = 2,  // Each segment's `staged` is its `clip`.
+  kCommitting = 2,  // Each segment's `next_freed_below` is its `freed_below`.
 };
 
 enum class Standing : uint64_t {
@@ -139,8 +139,8 @@ struct FileEntry {
   Word job;   // The job that last vouched for the log.
 
   alignas(kCacheLine) Word modified;  // The real file's modification time after our last change to it.
-  Word touching;                      // Changes to it that are under way,
-  Word touched_at;                    // and the time of day when the last one began.
+  Word own_changes;                      // Changes to it that are under way,
+  Word own_change_began;                    // and the time of day when the last one began.
   Word rebooted;                      // The node has rebooted since, which may have undone unsynced changes.
   Word independent;                   // The job ended cleanly, and no other node's log overlaps this one.
   Word marked;
@@ -148,13 +148,13 @@ struct FileEntry {
   Word has_durable_records;
 
   // What readers poll.
-  struct alignas(kCacheLine) Pulse {
+  struct alignas(kCacheLine) Polled {
     Word token;
     Word version;  // Odd while the file's set of segments is changing.
     Word epoch;    // Changes before records go. Odd while they are going on several nodes.
     Word writers;  // Handles that have written since their last sync.
     Zone bounds;   // Of what the sealed segments hold.
-  } pulse;
+  } polled;
 
   alignas(kCacheLine) Word frozen;  // The job whose drain forbids new segments.
   Word drain_wanted;                // Asks a background drain to give way.
@@ -214,9 +214,9 @@ struct SegmentEntry {
   alignas(kCacheLine) Word state;
   Word generation;      // Unique to this use of the segment, and greater than those of earlier uses of any.
   CheckedWord durable;  // This many records are persistent.
-  CheckedWord clip;     // The records' bytes below this file offset are retired.
-  CheckedWord staged;
-  CheckedWord settled;  // A close made the real file long enough: if it is shorter now, someone truncated it.
+  CheckedWord freed_below;     // The records' bytes below this file offset are freed.
+  CheckedWord next_freed_below;
+  CheckedWord size_recorded;  // A close made the real file long enough: if it is shorter now, someone truncated it.
   Word job;
   CheckedWord token;  // The file's; 0 in a free segment. Stored last.
 
@@ -226,11 +226,11 @@ struct SegmentEntry {
   Word bytes;
   Word stride;
   Word shape;    // If the records form one run: pieces per record << 32 | piece length. Otherwise 0.
-  Word written;  // The bytes below this file offset have been written to the real file, provisionally.
+  Word written_below;  // The bytes below this file offset have been written to the real file, provisionally.
   Word verdict;
   Word writer;  // The rank in `job`.
 
-  bool intact() const { return token.valid() && durable.valid() && clip.valid() && staged.valid() && settled.valid(); }
+  bool intact() const { return token.valid() && durable.valid() && freed_below.valid() && next_freed_below.valid() && size_recorded.valid(); }
 };
 
 // Describes one write, or part of one. Payloads grow up from a segment's start, and these grow down from its end.

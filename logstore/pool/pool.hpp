@@ -61,8 +61,8 @@ class Pool {
   void note_pages_pinned();
 
   // Until this is so, the node's jobs need not look for a file's marks after they have opened it.
-  bool knows_of_deferred_logs() const { return state().horizon != 0; }
-  void expect_deferred_logs() const { state().horizon.raise(1); }
+  bool knows_of_deferred_logs() const { return state().stamp_bound != 0; }
+  void expect_deferred_logs() const { state().stamp_bound.raise(1); }
 
   bool holds_files() const;
   // The caller holds the pool's lock.
@@ -79,7 +79,7 @@ class Pool {
   void pin(uint32_t slot, uint64_t token);
   bool pinned(uint32_t slot, uint64_t token) const;
 
-  // The right to write a file's records to the real file and to retire them.
+  // The right to write a file's records to the real file and to free them.
   bool try_lock_drain(uint32_t slot);
   void unlock_drain(uint32_t slot);
 

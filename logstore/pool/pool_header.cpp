@@ -67,7 +67,7 @@ void migrate(Medium& medium, const Geometry& geometry, const std::string& path, 
   }
   header.version = kFormatVersion;
   header.checksum = header.expected_checksum();
-  // One store changes the version with the checksum, after the fields that they vouch for in the same cache line.
+  // One store changes the version with the checksum, after the fields that they cover in the same cache line.
   uint64_t version_and_checksum = 0;
   std::memcpy(&version_and_checksum, &header.version, sizeof version_and_checksum);
   at<Word>(medium, LogOffset{offsetof(PoolHeader, version)}) = version_and_checksum;
@@ -103,7 +103,7 @@ void format(Medium& medium, const Geometry& geometry, const std::string& path) {
   header.shape = geometry.shape();
   header.checksum = header.expected_checksum();
   medium.flush(&header, tables_end);
-  medium.fence();  // The tables before the magic that vouches for them.
+  medium.fence();  // The tables before the magic that declares them valid.
 
   header.magic = kPoolMagic;
   medium.persist(header);

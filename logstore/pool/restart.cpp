@@ -17,7 +17,7 @@ void restart(Pool& pool, uint64_t boot) {
     FileEntry& entry = pool.file_entry(slot);
     if (entry.token == 0) continue;
     state.files_in_use = slot + 1;
-    entry.pulse.token = entry.token;
+    entry.polled.token = entry.token;
     if (rebooted) {
       entry.rebooted = 1;
       pool.medium().flush(&entry, sizeof entry);
@@ -39,7 +39,7 @@ void restart(Pool& pool, uint64_t boot) {
   state.clock_offset = 0;
   pool.clock().raise(latest);
   state.last_generation = 0;
-  state.horizon = 0;
+  state.stamp_bound = 0;
   state.drain_clock = 0;
   if (rebooted) {
     // Space that was reserved and never written may be gone.

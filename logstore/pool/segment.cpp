@@ -37,11 +37,11 @@ void Segment::take(uint64_t token) {
   entry.state = SegmentState::of(generation, 0).bits;
   entry.generation = generation;
   entry.durable = 0;
-  entry.clip = 0;
-  entry.staged = 0;
-  entry.settled = 0;
+  entry.freed_below = 0;
+  entry.next_freed_below = 0;
+  entry.size_recorded = 0;
   entry.job = pool_->job();
-  entry.written = 0;
+  entry.written_below = 0;
   entry.verdict = static_cast<uint64_t>(Verdict::kUnchecked);
   entry.writer = pool_->rank();
   entry.token = token;
@@ -109,7 +109,7 @@ void Segment::flush_records(uint32_t count) const {
   };
   for (uint32_t index = durable; index < count; ++index) {
     const Record next = record(index);
-    if (next.position + next.bytes() > pool_->geometry().segment_size) return;  // Retired and reused meanwhile.
+    if (next.position + next.bytes() > pool_->geometry().segment_size) return;  // Freed and reused meanwhile.
     const bool streamed = next.bytes() >= Record::kStreamedPayload && !medium.streams_need_flush();
     if (streamed || index == durable) {
       flush_stretch();
@@ -126,8 +126,8 @@ std::vector<Damage> Segment::verify() const {
   std::vector<Damage> found;
   for (uint32_t index = 0; index < records(); ++index) {
     if (!header_valid(index)) {
-      if (found.empty() || found.back().exact) found.push_back({Extent{entry().clip}, false});
-    } else if (const Extent extent = record(index).pattern().bounds() & Extent{entry().clip};
+      if (found.empty() || found.back().exact) found.push_back({Extent{entry().freed_below}, false});
+    } else if (const Extent extent = record(index).pattern().bounds() & Extent{entry().freed_below};
                !extent.empty() && !payload_valid(record(index))) {
       found.push_back({extent});
     }

@@ -28,9 +28,9 @@ class Segment {
   const Record& record(uint32_t index) const { return pool_->at<Record>(pool_->geometry().record(index_, index)); }
   std::byte* payload() const { return pool_->address(pool_->geometry().payload(index_)); }
 
-  // The part of a sealed segment's extent that is not retired, and the part that is not yet written.
-  Extent live() const { return {std::max<FileOffset>(entry().first, entry().clip), entry().end}; }
-  Extent unwritten() const { return live() & Extent{entry().written}; }
+  // The part of a sealed segment's extent that is not freed, and the part that is not yet written.
+  Extent live() const { return {std::max<FileOffset>(entry().first, entry().freed_below), entry().end}; }
+  Extent unwritten() const { return live() & Extent{entry().written_below}; }
   uint64_t unwritten_bytes() const;
 
   // These five need the pool's lock.

@@ -23,7 +23,7 @@ Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const Dr
   for (uint32_t node = 0; node < kNodes; ++node) {
     const Pattern run = held_by(node);
     SegmentEntry entry;
-    entry.clip = 0;
+    entry.freed_below = 0;
     entry.first = run.start;
     entry.end = run.bounds().end;
     entry.bytes = run.bytes();

@@ -78,7 +78,7 @@ void read_all(Pool& pool) {
     log.path();
     log.unwritten_bytes();
     for (const Segment& segment : log.segments()) segment.verify();
-    if (log.attended()) continue;
+    if (log.in_use_by_running_job()) continue;
     log.recover(true);
     log.verify(UINT64_MAX, {});
     const auto index = index_of(log);

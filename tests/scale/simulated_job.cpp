@@ -87,7 +87,7 @@ void SimulatedJob::Node::get(LogOffset offset, void* target, size_t size) {
   } else if (offset >= places.entries) {
     for (SegmentEntry& entry : objects_in<SegmentEntry>(target, size)) move_by(entry, shift);
   } else if (offset >= places.files) {
-    move_by(static_cast<FileEntry::Pulse*>(target)->bounds, shift);
+    move_by(static_cast<FileEntry::Polled*>(target)->bounds, shift);
   }
 }
 

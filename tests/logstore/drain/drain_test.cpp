@@ -55,7 +55,7 @@ TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
   EXPECT_THAT(Marks(file_->real()).holders(), testing::ElementsAre(Mark::of(log_)));
   EXPECT_THAT(Marks(file_->real()).location(Mark::of(log_)), testing::StartsWith(host_name() + ":"));
   log_.add_writers(-1);
-  file_->tidy(log_);
+  file_->remove_if_unused(log_);
   EXPECT_TRUE(Marks(file_->real()).holders().empty());
   EXPECT_FALSE(log_.exists());
 }

@@ -101,15 +101,15 @@ TEST_F(SnapshotTest, KnowsTheBoundsOfASegmentThatIsSealedAtAnyMoment) {
 }
 
 TEST_F(SnapshotTest, IsNotDisturbedByThoseWhoOnlyWait) {
-  const FileEntry::Pulse& pulse = log_.entry().pulse;
+  const FileEntry::Polled& polled = log_.entry().polled;
   log_.seal(true);
-  const uint64_t version = pulse.version;
+  const uint64_t version = polled.version;
   EXPECT_FALSE(log_.next_segment());
-  EXPECT_EQ(pulse.version, version);
+  EXPECT_EQ(polled.version, version);
 
-  const uint64_t epoch = pulse.epoch;
-  log_.retire_written();
-  EXPECT_EQ(pulse.epoch, epoch);
+  const uint64_t epoch = polled.epoch;
+  log_.free_written();
+  EXPECT_EQ(polled.epoch, epoch);
 }
 
 }  // namespace

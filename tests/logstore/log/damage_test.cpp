@@ -88,7 +88,7 @@ TEST_F(Damaged, RecordCountIsReported) {
 }
 
 TEST_F(Damaged, ClipIsReported) {
-  flip(geometry_.entry(0) + (offsetof(SegmentEntry, clip) + 2));
+  flip(geometry_.entry(0) + (offsetof(SegmentEntry, freed_below) + 2));
   EXPECT_EQ(recover(true), "...");
   EXPECT_FALSE(damage_.empty());
 }

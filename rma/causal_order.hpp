@@ -10,14 +10,14 @@ namespace pmembb {
 
 // Carries two things between nodes, along with the program's own communication, so that whatever that orders stays
 // ordered whatever the clocks do:
-//  - the horizon, past which the receiver's clock is raised, so that its later writes win;
-//  - each node's count of news, whose change makes the receiver's readers look at marks and quiet logs again.
+//  - the stamp bound, past which the receiver's clock is raised, so that its later writes win;
+//  - each node's change count, whose growth makes the receiver's readers look at marks and quiet logs again.
 // A node passes on what it has heard, so chains of messages work too. Thread-safe.
-class Gossip {
+class CausalOrder {
  public:
   // Collective over the mailbox's ranks.
-  Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count);
-  ~Gossip();
+  CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count);
+  ~CausalOrder();
 
   // Whether anything has happened since the job began. Until then, messages need no company.
   bool has_begun() const { return version() != first_version_; }
@@ -30,29 +30,29 @@ class Gossip {
   void conclude(const Summary& maximum, MPI_Comm comm);
 
  private:
-  struct News {
+  struct ChangeCount {
     uint64_t node;
     uint64_t count;
   };
   // In memory that the job's ranks on this node share. The pool's lock guards changes.
   struct Board {
-    Word first_told;
+    Word first_local_count;
     Word digest;
     struct Line {
       Word count;
-      Word heard_at;  // The pool's `news_heard` after it last changed.
+      Word received_at;  // The pool's `remote_changes` after it last changed.
     };
     Line& line(uint64_t node) { return reinterpret_cast<Line*>(this + 1)[node]; }
   };
   struct Sent {
     Word version;
-    uint64_t heard = 0;
+    uint64_t received = 0;
   };
 
-  uint64_t version() const { return state_.horizon + state_.news_told + state_.news_heard; }
-  uint64_t told() const { return state_.news_told - board_->first_told; }
+  uint64_t version() const { return state_.stamp_bound + state_.local_changes + state_.remote_changes; }
+  uint64_t local_count() const { return state_.local_changes - board_->first_local_count; }
   size_t board_size() const { return sizeof(Board) + node_count_ * sizeof(Board::Line); }
-  void hear(Stamp horizon, std::span<const News> news);
+  void merge(Stamp stamp_bound, std::span<const ChangeCount> changes);
 
   Mailbox& mailbox_;
   Pool& pool_;

@@ -1,4 +1,4 @@
-#include "rma/gossip.hpp"
+#include "rma/causal_order.hpp"
 
 #include <sys/mman.h>
 
@@ -8,7 +8,7 @@ namespace pmembb {
 namespace {
 
 // Longer messages might be overtaken by the one that they precede.
-constexpr size_t kMostNewsInAMessage = 128;
+constexpr size_t kMostCountsInAMessage = 128;
 
 uint64_t weight(uint64_t node) {
   return (uint64_t{crc32c(&node, sizeof node)} << 32 | node * 2 | 1) * 0x9e3779b97f4a7c15;
@@ -16,7 +16,7 @@ uint64_t weight(uint64_t node) {
 
 }  // namespace
 
-Gossip::Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count)
+CausalOrder::CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count)
     : mailbox_(mailbox), pool_(pool), state_(pool.state()), node_(node), node_count_(node_count), sent_(world.size()) {
   const std::string name = fmt::format("/pmembb-{:x}-{}", pool.job(), node);
   const auto failure = failure_of([&] {
@@ -28,7 +28,7 @@ Gossip::Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t
       throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno);
     }
     board_ = static_cast<Board*>(address);
-    board_->first_told.raise(state_.news_told);
+    board_->first_local_count.raise(state_.local_changes);
   });
   Stamp now = pool.clock().now();
   world.reduce({&now, 1}, MPI_MAX);
@@ -39,74 +39,74 @@ Gossip::Gossip(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t
   pool.clock().set_carried();
   first_version_ = version();
   for (Sent& sent : sent_) sent.version = first_version_;
-  mailbox.on(Mailbox::kGossip, [this](std::string_view message) {
-    std::vector<News> news((message.size() - sizeof(Stamp)) / sizeof(News));
-    std::memcpy(news.data(), message.data() + sizeof(Stamp), news.size() * sizeof(News));
-    hear(object_from<Stamp>(message), news);
+  mailbox.on(Mailbox::kCausalOrder, [this](std::string_view message) {
+    std::vector<ChangeCount> changes((message.size() - sizeof(Stamp)) / sizeof(ChangeCount));
+    std::memcpy(changes.data(), message.data() + sizeof(Stamp), changes.size() * sizeof(ChangeCount));
+    merge(object_from<Stamp>(message), changes);
     return std::string();
   });
 }
 
-Gossip::~Gossip() { munmap(board_, board_size()); }
+CausalOrder::~CausalOrder() { munmap(board_, board_size()); }
 
-void Gossip::precede_message(int rank) {
+void CausalOrder::precede_message(int rank) {
   Sent& sent = sent_[rank];
   if (sent.version == version()) return;
   const std::lock_guard sending(sending_);
   const uint64_t version = this->version();
-  const Stamp horizon = state_.horizon;
-  std::vector<News> news{{node_, told()}};
-  if (sent.heard != state_.news_heard) {
+  const Stamp stamp_bound = state_.stamp_bound;
+  std::vector<ChangeCount> changes{{node_, local_count()}};
+  if (sent.received != state_.remote_changes) {
     const std::lock_guard lock(pool_.file());
     for (uint64_t node = 0; node < node_count_; ++node) {
-      if (board_->line(node).heard_at > sent.heard) news.push_back({node, board_->line(node).count});
+      if (board_->line(node).received_at > sent.received) changes.push_back({node, board_->line(node).count});
     }
-    sent.heard = state_.news_heard;
+    sent.received = state_.remote_changes;
   }
-  for (size_t first = 0; first < news.size(); first += kMostNewsInAMessage) {
-    std::string message(bytes_of(horizon));
-    for (size_t i = first; i < std::min(news.size(), first + kMostNewsInAMessage); ++i) message += bytes_of(news[i]);
-    mailbox_.post(rank, Mailbox::kGossip, message);
+  for (size_t first = 0; first < changes.size(); first += kMostCountsInAMessage) {
+    std::string message(bytes_of(stamp_bound));
+    for (size_t i = first; i < std::min(changes.size(), first + kMostCountsInAMessage); ++i) message += bytes_of(changes[i]);
+    mailbox_.post(rank, Mailbox::kCausalOrder, message);
   }
   sent.version = version;  // Last, so that no other thread's message goes ahead on the strength of it.
 }
 
-void Gossip::hear(Stamp horizon, std::span<const News> news) {
-  pool_.clock().raise(horizon);
-  state_.horizon.raise(horizon);
-  const auto is_new = [&](const News& item) {
+void CausalOrder::merge(Stamp stamp_bound, std::span<const ChangeCount> changes) {
+  pool_.clock().raise(stamp_bound);
+  state_.stamp_bound.raise(stamp_bound);
+  const auto is_new = [&](const ChangeCount& item) {
     return item.node != node_ && item.count > board_->line(item.node).count;
   };
-  if (std::ranges::none_of(news, is_new)) return;
+  if (std::ranges::none_of(changes, is_new)) return;
   const std::lock_guard lock(pool_.file());
-  const uint64_t heard = state_.news_heard.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
-  for (const News& item : news) {
+  const uint64_t heard = state_.remote_changes.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
+  for (const ChangeCount& item : changes) {
     if (!is_new(item)) continue;
     Board::Line& line = board_->line(item.node);
     board_->digest = board_->digest + (item.count - line.count) * weight(item.node);
-    line.heard_at = heard;
+    line.received_at = heard;
     line.count = item.count;
   }
 }
 
-Gossip::Summary Gossip::summary() {
+CausalOrder::Summary CausalOrder::summary() {
   mailbox_.poll(true);
-  const uint64_t digest = board_->digest + told() * weight(node_);
-  return {pool_.clock().now(), state_.horizon, digest, ~digest};
+  const uint64_t digest = board_->digest + local_count() * weight(node_);
+  return {pool_.clock().now(), state_.stamp_bound, digest, ~digest};
 }
 
-void Gossip::conclude(const Summary& maximum, MPI_Comm comm) {
-  const auto [now, horizon, greatest, not_least] = maximum;
+void CausalOrder::conclude(const Summary& maximum, MPI_Comm comm) {
+  const auto [now, stamp_bound, greatest, not_least] = maximum;
   pool_.clock().raise(now);
-  std::vector<News> news;
+  std::vector<ChangeCount> changes;
   if (greatest != ~not_least) {
     std::vector<uint64_t> counts(node_count_);
     for (uint64_t node = 0; node < node_count_; ++node)
-      counts[node] = node == node_ ? told() : board_->line(node).count;
+      counts[node] = node == node_ ? local_count() : board_->line(node).count;
     check(PMPI_Allreduce(MPI_IN_PLACE, counts.data(), counts.size(), MPI_UINT64_T, MPI_MAX, comm));
-    for (uint64_t node = 0; node < node_count_; ++node) news.push_back({node, counts[node]});
+    for (uint64_t node = 0; node < node_count_; ++node) changes.push_back({node, counts[node]});
   }
-  hear(horizon, news);
+  merge(stamp_bound, changes);
 }
 
 }  // namespace pmembb

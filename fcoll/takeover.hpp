@@ -4,7 +4,7 @@
 
 namespace pmembb {
 
-enum class Claimant {
+enum class Purpose {
   // Needs a whole file. Logs that someone else's change has overtaken are set aside, and the file is used as it is.
   kProgram,
   // Saves what it can. It takes damaged logs too, and leaves overtaken ones as they are, with an error.
@@ -15,7 +15,7 @@ enum class Claimant {
 
 // Makes the logs that a file's marks name usable by this job: it recovers those of jobs that have ended, and applies a
 // truncation that has happened since. Collective. Throws if any is out of reach.
-void claim(Job& job, const Group& group, BufferedFile& file, Claimant claimant);
+void take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose);
 
 // The error for a log that must not be replayed.
 Error left_behind(const std::string& path, std::string_view what_happened);
@@ -24,7 +24,7 @@ Error left_behind(const std::string& path, std::string_view what_happened);
 Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
 
 // Whether the real file is as a log's job left it, or may have been changed by that job as it ended.
-bool vouches_for(const FileEntry& entry, uint64_t modified);
+bool explains_time(const FileEntry& entry, uint64_t modified);
 
 // Frees the empty logs that dead jobs have left on this node, and removes their marks.
 void reclaim_empty_logs(Job& job);
