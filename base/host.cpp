@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,7 +69,8 @@ std::string host_name() {
 
 uint64_t boot_id() {
   std::string text;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> text;
+  constexpr const char* kFile = "/proc/sys/kernel/random/boot_id";
+  if (!(std::ifstream(kFile) >> text)) throw Error::system("cannot read", kFile);
   std::erase(text, '-');
   return std::strtoull(text.substr(0, 16).c_str(), nullptr, 16);
 }
@@ -98,8 +100,23 @@ uint64_t resource_limit(int resource) {
 
 uint64_t random_word() {
   uint64_t word = 0;
-  if (getrandom(&word, sizeof word, 0) != sizeof word) throw Error::system("cannot call", "getrandom");
+  if (TEMP_FAILURE_RETRY(getrandom(&word, sizeof word, 0)) != sizeof word)
+    throw Error::system("cannot call", "getrandom");
   return word;
+}
+
+std::optional<Mount> mount_of(uint64_t device) {
+  const std::string number = fmt::format("{}:{}", major(device), minor(device));
+  std::ifstream table("/proc/self/mountinfo");
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<std::string> fields = absl::StrSplit(line, ' ');
+    if (fields.size() >= 10 && fields[2] == number) return Mount{fields.end()[-3], fields.back()};
+  }
+  return std::nullopt;
+}
+
+std::string canonical_path(const std::string& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
 }
 
 }  // namespace pmembb

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 // Facts about the machine that this process runs on.
@@ -8,7 +9,7 @@ namespace pmembb {
 
 std::string host_name();
 
-// Changes when the machine reboots.
+// Changes when the machine reboots. Throws if the kernel does not tell.
 uint64_t boot_id();
 
 // The smallest memory limit of this process's cgroups, or the machine's memory.
@@ -21,5 +22,15 @@ uint64_t memory_headroom();
 uint64_t resource_limit(int resource);
 
 uint64_t random_word();
+
+struct Mount {
+  std::string type;
+  std::string options;
+};
+// The mounted file system with a device number. Nothing if it cannot be found.
+std::optional<Mount> mount_of(uint64_t device);
+
+// Absolute, and without symbolic links as far as it exists.
+std::string canonical_path(const std::string& path);
 
 }  // namespace pmembb

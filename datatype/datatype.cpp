@@ -216,6 +216,8 @@ Datatype Datatype::of(MPI_Datatype type, Form form) {
   return *known;
 }
 
+bool Datatype::is_predefined(MPI_Datatype type) { return Envelope(type).is_basic(); }
+
 Layout Datatype::repeated(uint64_t count) const {
   Layout copies;
   copies.append(0, count, extent, layout);

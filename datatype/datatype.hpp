@@ -21,6 +21,9 @@ struct Datatype {
   // Decodes `type` through the standard's calls, once: the result is kept as an attribute of it.
   static Datatype of(MPI_Datatype type, Form form);
 
+  // Such a type is never duplicated or freed.
+  static bool is_predefined(MPI_Datatype type);
+
   // `count` of them, one after the other.
   Layout repeated(uint64_t count) const;
 };

@@ -70,6 +70,10 @@ bool DeferredWriter::get_room(const Pattern& pattern) {
     job_.pool().pause();
     return true;
   }
+  if (is_undecided(log.state())) {
+    finish_interrupted_drain(job_, *file_);
+    return true;
+  }
   if (appender_->grow(pattern)) return true;  // It was frozen a moment ago.
   file_->counters().add(kPoolFull, 1);
   return make_room(job_) || appender_->grow(pattern);

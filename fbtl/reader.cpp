@@ -31,6 +31,7 @@ Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
       index_(job.pool()),
       payloads_(index_, true) {
   index_.set_scope(kNowhere);
+  index_.limit_patience();
 }
 
 void Reader::notice_remote_changes() {
@@ -42,7 +43,8 @@ void Reader::notice_remote_changes() {
     std::vector<HolderId> holder_ids = job_.holder_ids(file_);
     std::erase_if(holder_ids, [&](const HolderId& holder_id) { return holder_id.node == job_.cluster().node(); });
     holders_changed_ = holders_changed_ || holder_ids != remote_holder_ids_;
-    real_file_changed_ = real_file_changed_ || !informed_ || heard != remote_changes_ || holder_ids != remote_holder_ids_;
+    real_file_changed_ =
+        real_file_changed_ || !informed_ || heard != remote_changes_ || holder_ids != remote_holder_ids_;
     remote_holder_ids_ = std::move(holder_ids);
     poll_everyone_ = informed_ = true;
     remote_changes_ = heard;
@@ -61,9 +63,8 @@ void Reader::catch_up() {
     files_version_ = version;
     holders_changed_ = false;
   }
-  const bool drained_elsewhere = index_.refresh(poll_everyone_ ? Poll::kAll
-                                                : strict_      ? Poll::kWriters
-                                                               : Poll::kThisNode);
+  const Poll poll = poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode;
+  const bool drained_elsewhere = despite_interruptions(job_, file_, [&] { return index_.refresh(poll); });
   poll_everyone_ = false;
   real_file_changed_ = real_file_changed_ || drained_elsewhere;
 }

@@ -1,6 +1,7 @@
 #include "fcoll/agent_link.hpp"
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -12,7 +13,7 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
-#include "base/thread.hpp"
+#include "base/signals.hpp"
 
 namespace pmembb {
 namespace {
@@ -38,6 +39,23 @@ bool send_to_agent(const Descriptor& socket, int file) {
   std::memcpy(CMSG_DATA(rights), &file, sizeof file);
   if (file < 0) message.header.msg_controllen = 0;
   return sendmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+bool is_own_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+// Waits for no message. Nothing at the end of the connection, and otherwise the descriptor that came, if any.
+std::optional<Descriptor> receive_from_rank(const Descriptor& socket) {
+  Message message;
+  const ssize_t size = recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Descriptor();
+  if (size <= 0) return std::nullopt;
+  int file = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) std::memcpy(&file, CMSG_DATA(rights), sizeof file);
+  return Descriptor(file);
 }
 
 Descriptor new_socket() { return Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
@@ -134,20 +152,24 @@ void AgentLink::note_log_gone() {
   if (socket_) send_to_agent(socket_, -1);
 }
 
-bool is_own_user(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
-}
-
-std::optional<Descriptor> receive_from_rank(const Descriptor& socket) {
-  Message message;
-  const ssize_t size = recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Descriptor();
-  if (size <= 0) return std::nullopt;
-  int file = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return Descriptor(file);
+std::vector<Descriptor> RankLinks::receive(int milliseconds) {
+  std::vector<Descriptor> files;
+  for (int timeout = milliseconds;; timeout = 0) {
+    std::vector<pollfd> sockets{{AgentLink::kListener, POLLIN}};
+    for (const Descriptor& rank : ranks_) sockets.push_back({rank.get(), POLLIN});
+    if (poll(sockets.data(), sockets.size(), timeout) <= 0) return files;
+    for (size_t index = ranks_.size(); index-- > 0;) {
+      auto file = sockets[index + 1].revents != 0 ? receive_from_rank(ranks_[index]) : Descriptor();
+      if (file && *file) files.push_back(std::move(*file));
+      if (file) continue;
+      ranks_.erase(ranks_.begin() + index);
+      any_ended_ = true;
+    }
+    if (sockets[0].revents == 0) continue;
+    Descriptor rank(accept4(AgentLink::kListener, nullptr, nullptr, SOCK_CLOEXEC));
+    if (!rank) return files;
+    if (is_own_user(rank)) ranks_.push_back(std::move(rank));
+  }
 }
 
 }  // namespace pmembb

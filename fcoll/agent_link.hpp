@@ -41,10 +41,18 @@ class AgentLink {
   int attempts_left_ = 4;
 };
 
-// Whether the other end of a Unix socket belongs to this process's user.
-bool is_own_user(const Descriptor& socket);
+// The agent's end of those connections. Not thread-safe.
+class RankLinks {
+ public:
+  // Waits for a message, a connection or the end of one, for `milliseconds` at most unless that is negative. Returns
+  // the descriptors that have come.
+  std::vector<Descriptor> receive(int milliseconds);
+  bool any_connected() const { return !ranks_.empty(); }
+  bool any_ended() const { return any_ended_; }
 
-// Waits for no message. Nothing at the end of the connection, and otherwise the descriptor that came, if any.
-std::optional<Descriptor> receive_from_rank(const Descriptor& socket);
+ private:
+  std::vector<Descriptor> ranks_;
+  bool any_ended_ = false;
+};
 
 }  // namespace pmembb

@@ -32,7 +32,7 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
     // An aggregator looks only at the nodes that meet its domains.
     std::vector<HolderId> needed;
     for (const size_t holder : holders_meeting(domains, order.bounds)) needed.push_back(order.holder_ids[holder]);
-    const auto index = job.index(group, needed, domains.front());
+    const auto index = job.index(group, needed, domains.front(), true);
     index->limit_to_file_size(order.size);
     BufferedFile::OwnChange own_change(file);
     RangeWriter writer(file, *index, plan.block_size());
@@ -47,6 +47,7 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
       });
     }
     order.secure();
+    writer.require_nothing_lost();
   });
 }
 

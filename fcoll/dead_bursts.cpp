@@ -76,10 +76,10 @@ void DeadBursts::judge(FileLog log) {
     if (role_ == Role::kBystander || !log.live()) return;
     // If its holder ever wakes, it finds that the log no longer counts, and frees it.
     tell_dropped(log, "the process that was draining it has stalled");
-    return log.set_standing(Standing::kAside);
+    return log.set_aside_despite_holder();
   }
   judged.failure = failure_of([&] {
-    log.recover(false);
+    log.recover();
     if (!log.live() || log.segments().empty()) return;
     judged.file = files_.add(log, log.path());
     if (judged.file) judged.file->real().revalidate();
@@ -103,8 +103,8 @@ void DeadBursts::finish(Judged& judged) const {
     if (role_ == Role::kAgent && !stderr_has_a_reader()) return;
     tell_dropped(log, why);
   }
-  log.drop();
-  log.free();
+  log.take_step(LogEvent::kLeave);
+  log.take_step(LogEvent::kRemove);
 }
 
 std::vector<DeadBursts::Outcome> DeadBursts::finish() {

@@ -1,7 +1,7 @@
 #include "fcoll/drain.hpp"
 
-#include "fcoll/takeover.hpp"
 #include "fcoll/direct_change.hpp"
+#include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 
 namespace pmembb {
@@ -12,7 +12,17 @@ constexpr uint64_t kFirstBlock = 4 * kKiB;
 
 bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
   const std::vector<HolderId> holder_ids = job.holder_ids(file);
-  return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
+  try {
+    return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
+  } catch (const InterruptedLog&) {
+    return true;
+  }
+}
+
+bool free_unless_overlapping(Job& job, BufferedFile& file, FileLog& log) {
+  if (!free_drained_records(file, log, [&] { return overlaps_others(job, job.self(), file, log); })) return false;
+  file.remove_if_unused(log);
+  return true;
 }
 
 // Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
@@ -21,11 +31,9 @@ bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& orde
     file.discard(log);
     return true;
   }
+  if (is_undecided(log.state())) return false;
   if (const auto failure = failure_of([&] { write_node_log(file, log, order); })) throw file.drain_error(*failure);
-  if (overlaps_others(job, job.self(), file, log)) return false;
-  log.free_written();
-  file.remove_if_unused(log);
-  return true;
+  return free_unless_overlapping(job, file, log);
 }
 
 // Frees at least one segment of a log, unless someone else has just done so.
@@ -51,6 +59,7 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
 // Returns whether this node holds any of the first block.
 bool size_file_for_node(BufferedFile& file, FileLog log) {
   const DrainLock lock = DrainLock::take(log);  // A background drain that is under way must hear of the close.
+  if (!log.live()) return false;
   log.entry().closed_at = nanoseconds();
   log.seal();
   FileOffset end = 0;
@@ -98,11 +107,11 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
     std::vector<HolderId> others = job.holder_ids(file);
     if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
     if (enough && others.empty()) return;
-    if (enough && thoroughness == Thoroughness::kOwn &&
-        std::ranges::all_of(job.index(group, others)->snapshots(),
-                            [](const LogSnapshot& other) { return other.has_writers() || other.empty(); })) {
-      return;
-    }
+    const auto left_to_their_writers = [&] {
+      return std::ranges::all_of(job.index(group, others)->snapshots(),
+                                 [](const LogSnapshot& other) { return other.has_writers() || other.empty(); });
+    };
+    if (enough && thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, left_to_their_writers)) return;
   }
   drain_jointly(job, group, file, {.synced = synced, .hints = hints});
 }
@@ -117,7 +126,7 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
     holder_ids = job.holder_ids(file);
-    const auto index = job.index(group, holder_ids);
+    const auto index = despite_interruptions(job, file, [&] { return job.index(group, holder_ids); });
     cuts_logs = !index->empty() && index->bounds().end > size;
     if (!cuts_logs) truncate();
   });
@@ -132,7 +141,9 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
 void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file) {
   bool in_first_block = false;
   auto failure = failure_of([&] {
-    if (const auto log = file.log(); log && group.leads_node()) in_first_block = size_file_for_node(file, *log);
+    if (const auto log = file.log(); log && group.leads_node()) {
+      in_first_block = despite_interruptions(job, file, [&] { return size_file_for_node(file, *log); });
+    }
   });
   if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
 
@@ -140,8 +151,10 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
   Resolution first_block;
   failure = failure_of([&] {
     if (!group.is_root()) return;
-    if (const auto holder_ids = job.holder_ids(file); holder_ids.size() > 1)
-      job.index(group, holder_ids, {0, kFirstBlock})->resolve({0, kFirstBlock}, first_block);
+    const auto holder_ids = job.holder_ids(file);
+    if (holder_ids.size() <= 1) return;
+    const auto index = despite_interruptions(job, file, [&] { return job.index(group, holder_ids, {0, kFirstBlock}); });
+    index->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
     drain_jointly(job, group, file, {.end = kFirstBlock, .free_records = false});
@@ -166,9 +179,7 @@ void free_written_logs(Job& job) {
     if (!log || item.file->has_handles() || log->unwritten_bytes() != 0) continue;
     failure_of([&] {  // The end of the job tries again, and reports.
       const auto lock = DrainLock::try_take(*log, false);
-      if (!lock || overlaps_others(job, job.self(), *item.file, *log)) return;
-      log->free_written();
-      item.file->remove_if_unused(*log);
+      if (lock && log->live()) free_unless_overlapping(job, *item.file, *log);
     });
   }
 }
@@ -177,7 +188,8 @@ bool make_room(Job& job) {
   job.bursts().end_all();
   std::vector<std::pair<uint64_t, FileLog>> by_age;
   for (const FileLog& log : FileLog::all(job.pool())) {
-    if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.in_use_by_running_job())) continue;
+    if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.in_use_by_running_job()))
+      continue;
     uint64_t oldest = UINT64_MAX;
     for (const Segment& segment : log.segments()) oldest = std::min<uint64_t>(oldest, segment.entry().generation);
     if (oldest != UINT64_MAX) by_age.emplace_back(oldest, log);

@@ -4,13 +4,21 @@
 
 #include <filesystem>
 
+#include "base/folder.hpp"
+#include "base/system_call.hpp"
+
 namespace pmembb {
 namespace {
 
-std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id) {
+// Null only if it is certain that the file is not at `path`.
+std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id, RealFile::Writers writers) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
-  auto real = RealFile::open_to_drain(path);
+  if (retrying([&] { return stat(path.c_str(), &status); }) != 0) {
+    if (means_absent(errno) || errno == ELOOP) return nullptr;
+    throw Error::system("cannot examine", path);
+  }
+  if (status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
+  auto real = RealFile::open_to_drain(path, writers);
   return real->id().same_inode(id) ? std::move(real) : nullptr;
 }
 
@@ -35,21 +43,22 @@ std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::stri
     const std::lock_guard lock(mutex_);
     if (const auto known = items_.find(log.id()); known != items_.end()) return known->second.file;
   }
-  auto real = open_if_same(path, log.id());
-  std::error_code unreadable;
+  auto real = open_if_same(path, log.id(), writers_);
   const auto folder = std::filesystem::path(path).parent_path();
-  for (auto item = real ? std::filesystem::directory_iterator()
-                        : std::filesystem::directory_iterator(folder, unreadable);
-       !real && item != std::filesystem::directory_iterator(); item.increment(unreadable)) {
-    real = open_if_same(item->path(), log.id());
-  }
+  const auto look_at = [&](std::string_view name) {
+    // Another name may be a link to a place that this user cannot see.
+    const auto failure = failure_of([&] { real = open_if_same(folder / name, log.id(), writers_); });
+    if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
+    return !real;
+  };
+  if (!real) for_each_name(folder, look_at);
   return real ? add(std::move(real)) : nullptr;
 }
 
 void FileTable::discard(FileLog log, const std::string& path) {
   if (const auto file = add(log, path)) return file->discard(log);
-  log.drop();
-  log.free();
+  log.take_step(LogEvent::kLeave);
+  log.take_step(LogEvent::kRemove);
 }
 
 void FileTable::remember(const Item& item) {

@@ -22,7 +22,11 @@ class FileTable {
   };
 
   // With `remember_counters`, each file's counters outlive it, for the report.
-  FileTable(Pool& pool, bool remember_counters) : pool_(pool), remember_counters_(remember_counters) {}
+  FileTable(Pool& pool, bool remember_counters, RealFile::Writers writers = RealFile::Writers::kThisNode)
+      : pool_(pool), remember_counters_(remember_counters), writers_(writers) {}
+
+  // For opening the job's files.
+  RealFile::Writers writers() const { return writers_; }
 
   // The one BufferedFile for the file that `real` is open on. A new one shares `real`, which saves a descriptor.
   std::shared_ptr<BufferedFile> add(std::shared_ptr<RealFile> real);
@@ -53,6 +57,7 @@ class FileTable {
  private:
   Pool& pool_;
   const bool remember_counters_;
+  const RealFile::Writers writers_;
   mutable std::mutex mutex_;
   std::map<FileId, Item> items_;
   FileId last_reviewed_;

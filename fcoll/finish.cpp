@@ -1,11 +1,17 @@
 #include "fcoll/finish.hpp"
 
+#include "fcoll/dead_bursts.hpp"
 #include "fcoll/drain.hpp"
+#include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/witness.hpp"
 
 namespace pmembb {
 namespace {
+
+bool leads_node(Job& job) {
+  return job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank();
+}
 
 bool due(const BufferedFile& file) {
   const auto log = file.log();
@@ -28,12 +34,27 @@ void leave_for_later(Job& job, BufferedFile& file) {
 
 }  // namespace
 
+void finish_for_dead_jobs(Job& job) {
+  const bool leads = leads_node(job);
+  if (leads) reclaim_empty_logs(job);
+  std::optional<DeadBursts> bursts;
+  // Opening one of their files tries again, and reports.
+  failure_of(
+      [&] { bursts.emplace(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](auto&) { return leads; }); });
+  uint64_t any = bursts && !bursts->empty() ? 1 : 0;
+  job.cluster().world().reduce({&any, 1}, MPI_MAX);
+  if (any == 0) return;
+  if (bursts) bursts->finish_and_tell();
+  job.cluster().world().reduce({&any, 1}, MPI_MAX);
+}
+
 std::vector<FailedDrain> finish(Job& job) {
   job.background().stop();
   job.bursts().end_all();
   const Communicator& world = job.cluster().world();
   uint64_t any_files = job.files().size();
   world.reduce({&any_files, 1}, MPI_MAX);
+  if (leads_node(job)) reclaim_empty_logs(job);
   if (any_files == 0) return {};
 
   std::vector<FailedDrain> failures;
@@ -54,11 +75,19 @@ std::vector<FailedDrain> finish(Job& job) {
   }
   meet();
 
+  // Looking may fail, and then only a drain can tell whether anything is left.
+  const auto may_be_due = [](const BufferedFile& file) {
+    bool answer = true;
+    failure_of([&] { answer = due(file); });
+    return answer;
+  };
+
   // The ranks that opened a file together drain it together, one file after another.
   const std::vector<FileTable::Item> items = job.files().items();
   for (uint64_t last = UINT64_MAX;;) {
     uint64_t next = 0;
-    for (const auto& item : items) next = item.open_id < last && due(*item.file) ? std::max(next, item.open_id) : next;
+    for (const auto& item : items)
+      next = item.open_id < last && may_be_due(*item.file) ? std::max(next, item.open_id) : next;
     world.reduce({&next, 1}, MPI_MAX);
     if (next == 0) break;
     last = next;
@@ -70,7 +99,7 @@ std::vector<FailedDrain> finish(Job& job) {
   }
   for (const auto& item : items) {
     const bool has_failed = std::ranges::find(failures, item.file->real().id(), &FailedDrain::file) != failures.end();
-    if (has_failed || !due(*item.file)) continue;
+    if (has_failed || !may_be_due(*item.file)) continue;
     attempt(*item.file, [&] { drain(job, job.self(), *item.file, Thoroughness::kWhole, item.hints); });
   }
   meet();

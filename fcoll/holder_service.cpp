@@ -13,8 +13,9 @@ HolderService::HolderService(Pool& pool, Cluster& cluster, FileTable& files)
   }
 }
 
-std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids,
-                                          Step step, uint64_t argument) {
+std::vector<LogReport> HolderService::call(const Group& group, const BufferedFile& file,
+                                           std::span<const HolderId> holder_ids, Step step, uint64_t argument) {
+  if (holder_ids.empty()) return {};
   const std::string path = file.real().path();
   std::vector<Reply> replies(holder_ids.size(), Reply{Reply::kBusy});
   const auto busy = [](const Reply& reply) { return reply.outcome == Reply::kBusy; };
@@ -36,15 +37,16 @@ std::vector<uint64_t> HolderService::call(const Group& group, const BufferedFile
     if (std::ranges::none_of(replies, busy)) break;
     pool_.pause();
   }
-  std::vector<uint64_t> answers;
+  std::vector<LogReport> reports;
   for (const Reply& reply : replies) {
     if (reply.outcome == Reply::kFailed) throw Error(reply.cause, "{}", reply.text.data()).worth_telling();
-    answers.push_back(reply.answer);
+    reports.push_back(reply.report);
   }
-  return answers;
+  return reports;
 }
 
-void HolderService::post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step) {
+void HolderService::post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids,
+                         Step step) {
   for (const HolderId& holder_id : holder_ids) {
     if (holder_id.node == cluster_.node()) {
       call(group, file, {&holder_id, 1}, step);
@@ -58,9 +60,12 @@ void HolderService::post(const Group& group, const BufferedFile& file, std::span
 HolderService::Reply HolderService::serve(std::string_view message) {
   Reply reply{Reply::kDone};
   const auto failure = failure_of([&] {
-    const auto answer = take_step(object_from<Request>(message), std::string(message.substr(sizeof(Request))));
-    if (!answer) reply.outcome = Reply::kBusy;
-    reply.answer = answer.value_or(0);
+    const auto request = object_from<Request>(message);
+    FileLog log(pool_, request.holder_id.slot, request.holder_id.token);
+    if (!take_step(request, log, std::string(message.substr(sizeof request)))) reply.outcome = Reply::kBusy;
+    if (reply.outcome == Reply::kBusy || !log.exists()) return;
+    reply.report = {log.state(), joint_drain_of(log.entry()), !log.segments().empty(), log.in_use_by_running_job(),
+                    log.entry().independent != 0};
   });
   if (failure) {
     reply = {Reply::kFailed, failure->cause()};
@@ -76,64 +81,58 @@ std::shared_ptr<BufferedFile> HolderService::file_of(const FileLog& log, const s
   return file;
 }
 
-std::optional<uint64_t> HolderService::take_step(const Request& request, const std::string& path) {
-  FileLog log(pool_, request.holder_id.slot, request.holder_id.token);
+bool HolderService::take_step(const Request& request, FileLog& log, const std::string& path) {
   pool_.expect_deferred_logs();
-  if (request.step == Step::kThaw) {
-    thaw(log);
-    return 0;
-  }
-  if (request.step == Step::kCheckTables || (request.step == Step::kAdopt && request.argument == 0)) {
-    pool_.require_sound_tables();
-  }
-  if (!log.exists()) return 0;
   switch (request.step) {
-    case Step::kIsAlive:
-      return log.in_use_by_running_job();
+    case Step::kDescribe:
+      return true;
     case Step::kCheckTables:
-      return 0;
-    case Step::kHasSegments:
-      return !log.segments().empty();
+      pool_.require_sound_tables();
+      return true;
     case Step::kVerify:
       if (const auto damage = log.verify(UINT64_MAX, {0, request.argument}); !damage.empty()) {
         throw damage_error(path, damage);
       }
-      return 0;
+      return true;
     case Step::kPrepare:
-      log.prepare();
-      return 0;
     case Step::kCommit:
-      log.retire_all();
-      return 0;
+    case Step::kAbort:
+    case Step::kConclude:
+    case Step::kThaw:
+      take_frozen_step(request, log);
+      return true;
     default:
+      if (request.step == Step::kAdopt && request.argument == 0) pool_.require_sound_tables();
+      if (!log.exists()) return true;
       auto lock = DrainLock::try_take(log, true);
-      if (!lock) return std::nullopt;
+      if (!lock) return false;
       if (log.exists()) take_locked_step(request, log, path, std::move(*lock));
-      return 0;
+      return true;
   }
 }
 
 void HolderService::take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock) {
   const bool orphan = !log.in_use_by_running_job();
   if (request.step == Step::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
-    log.recover(request.argument != 0);
+    log.recover();
   } else if (request.step == Step::kAdopt && orphan) {
     adopt(log, path, request.argument != 0);
   } else if (request.step == Step::kAdopt) {
     log.register_user();
-  } else if (request.step == Step::kSetAside && orphan) {
-    log.set_standing(Standing::kAside);
+  } else if (request.step == Step::kSetAside && orphan && log.live()) {
+    log.recover();
+    log.take_step(LogEvent::kSetAside);
   } else if (request.step == Step::kDiscard) {
     const auto file = files_.add(log, path);
-    const bool open = (file && file->has_handles()) || pool_.open_elsewhere(log.id().inode);
+    const bool open = (file && file->has_handles()) || pool_.locks().open_elsewhere(log.id().inode);
     if (!open) files_.discard(log, path);
-  } else if (request.step == Step::kFreeze) {
+  } else if (request.step == Step::kFreeze && log.live()) {
     // A file that has been deleted cannot be opened here, and needs no record of who changes it.
     const auto file = files_.add(log, path);
     auto own_change = file ? std::make_unique<BufferedFile::OwnChange>(*file, log) : nullptr;
-    log.seal(true);
+    if (!log.freeze()) return;
     const std::lock_guard guard(mutex_);
-    freezes_.emplace(log.token(), Freeze{std::move(lock), file, std::move(own_change)});
+    freezes_.emplace(log.token(), Freeze{request.argument, std::move(lock), file, std::move(own_change)});
   }
 }
 
@@ -143,16 +142,32 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   const auto file = file_of(log, path);
   if (!for_operator) log.entry().independent = 0;  // A program may write overlapping bytes on any node.
   log.bind(file->real().id(), file->real().path(), file->real().status().modified);
+  file->finish_leaving(log);
 }
 
-void HolderService::thaw(FileLog& log) {
+void HolderService::take_frozen_step(const Request& request, FileLog& log) {
   std::unique_lock guard(mutex_);
-  const auto freeze = freezes_.extract(log.token());
+  const auto place = freezes_.find(log.token());
+  if (place == freezes_.end() || place->second.joint_drain != request.argument) {
+    if (request.step == Step::kThaw) return;  // Freezing it had failed.
+    throw Error(Cause::kIo, "the log of {} is not frozen by this drain", quote(log.path()));
+  }
+  const auto freeze = request.step == Step::kThaw ? freezes_.extract(place) : decltype(freezes_)::node_type();
   guard.unlock();
-  if (!freeze) return;
-  freeze.mapped().own_change.reset();
-  log.thaw();
-  if (freeze.mapped().file) freeze.mapped().file->remove_if_unused(log);
+  switch (request.step) {
+    case Step::kPrepare:
+      return log.take_step(LogEvent::kPrepare, request.argument);
+    case Step::kCommit:
+      return log.take_step(LogEvent::kCommit, joint_drain_of(log.entry()));
+    case Step::kAbort:
+      return log.take_step(LogEvent::kAbort);
+    case Step::kConclude:
+      return log.take_step(LogEvent::kConclude);
+    default:
+      freeze.mapped().own_change.reset();
+      log.take_step(LogEvent::kThaw);
+      if (freeze.mapped().file) freeze.mapped().file->remove_if_unused(log);
+  }
 }
 
 }  // namespace pmembb

@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "fcoll/drain_stage.hpp"
 #include "fcoll/file_table.hpp"
 #include "fcoll/group.hpp"
 
@@ -22,27 +23,31 @@ struct HolderId {
 class HolderService {
  public:
   enum class Step : uint32_t {
+    kDescribe,
+    kCheckTables,
+    kVerify,  // The argument is the end of the range.
+
     // Taking over from a job that has ended.
-    kIsAlive,  // Answers whether the job that answers for the log is running.
-    kHasSegments,
-    kRecover,   // The argument says whether a prepared log commits.
+    kRecover,
     kAdopt,     // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
     kSetAside,  // Keeps it, but never replays it.
     kDiscard,   // Unless the file is open on the node.
-    // A drain on several nodes at once, in this order.
+
+    // The argument of these is the id of a joint drain.
     kFreeze,
-    kVerify,  // The argument is the end of the range.
-    kCheckTables,
     kPrepare,
     kCommit,
+    kAbort,
+    kConclude,
     kThaw,
   };
 
   HolderService(Pool& pool, Cluster& cluster, FileTable& files);
 
-  // Takes a step at all the sites at once, and returns their answers. Throws the first failure when all have ended.
-  std::vector<uint64_t> call(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step,
-                             uint64_t argument = 0);
+  // Takes a step at all the holders at once, and returns what it has left. Throws the first failure when all have
+  // ended.
+  std::vector<LogReport> call(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids,
+                              Step step, uint64_t argument = 0);
   // The same, without waiting for other nodes or learning how they fared.
   void post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids, Step step);
 
@@ -55,21 +60,22 @@ class HolderService {
   struct Reply {
     enum { kDone, kBusy, kFailed } outcome;
     Cause cause;
-    uint64_t answer;
+    LogReport report;
     std::array<char, 1024> text;
   };
   struct Freeze {
+    uint64_t joint_drain;
     DrainLock lock;
     std::shared_ptr<BufferedFile> file;
     std::unique_ptr<BufferedFile::OwnChange> own_change;
   };
 
   Reply serve(std::string_view message);
-  // Nothing if the step must be tried again, because someone holds the drain lock.
-  std::optional<uint64_t> take_step(const Request& request, const std::string& path);
+  // False if the step must be tried again, because someone holds the drain lock.
+  bool take_step(const Request& request, FileLog& log, const std::string& path);
   void take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock);
   void adopt(FileLog& log, const std::string& path, bool for_operator);
-  void thaw(FileLog& log);
+  void take_frozen_step(const Request& request, FileLog& log);
   std::shared_ptr<BufferedFile> file_of(const FileLog& log, const std::string& path);
 
   Pool& pool_;

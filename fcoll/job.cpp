@@ -34,17 +34,23 @@ Job::Job(Communicator world, const Settings& settings, Mailbox::Completed comple
     : settings_(settings),
       pool_(open_pool(world, settings, path_setting, create)),
       cluster_(join_nodes(std::move(world), *pool_, settings, completed)),
-      files_(*pool_, settings.report != ReportFormat::kOff),
+      files_(*pool_, settings.report != ReportFormat::kOff,
+             cluster_.spans_nodes() ? RealFile::Writers::kSeveralNodes : RealFile::Writers::kThisNode),
       service_(*pool_, cluster_, files_),
       self_(cluster_),
       bursts_(*pool_, settings.path, cluster_.ranks_on(cluster_.node()).size(), cluster_.spans_nodes()) {
-  if (cluster_.spans_nodes()) RealFile::expect_other_nodes();
   if (settings.size != 0 && round_down(settings.size, kPage) != pool_->geometry().size) {
     size_notice_ = fmt::format("io_pmembb_size is not applied: the pool {} is in use or holds data, and keeps its {}",
                                quote(pool_->file().path()), format_bytes(pool_->geometry().size));
   }
   if (settings_.path.empty()) settings_.path = kDefaultPoolDirectory;
   settings_.size = pool_->geometry().size;
+}
+
+uint64_t Job::next_open_id() {
+  constexpr uint64_t kRanks = 1 << 20;
+  last_open_id_.raise(round_down(pool_->clock().now(), kRanks));
+  return last_open_id_.add(kRanks) + cluster_.world().rank();
 }
 
 std::vector<std::string> Job::notices() const {
@@ -65,7 +71,9 @@ std::vector<HolderId> Job::local_holder_ids(const BufferedFile& file) {
 std::vector<HolderId> Job::holder_ids(const BufferedFile& file) {
   if (!pool_->knows_of_deferred_logs()) return {};
   std::vector<HolderId> holder_ids = local_holder_ids(file);
-  std::erase_if(holder_ids, [&](const HolderId& holder_id) { return FileLog(*pool_, holder_id.slot, holder_id.token).holds_bursts(); });
+  std::erase_if(holder_ids, [&](const HolderId& holder_id) {
+    return FileLog(*pool_, holder_id.slot, holder_id.token).holds_bursts();
+  });
   if (!cluster_.spans_nodes()) return holder_ids;
   file.real().status();  // Refreshes a client's cache of attributes.
   for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {
@@ -78,13 +86,16 @@ std::vector<HolderId> Job::holder_ids(const BufferedFile& file) {
 
 std::vector<Holder> Job::holders(const Group& group, std::span<const HolderId> holder_ids) {
   std::vector<Holder> holders;
-  for (const HolderId& holder_id : holder_ids) holders.push_back({cluster_.pool_of(group.contact(holder_id.node)), holder_id.slot, holder_id.token});
+  for (const HolderId& holder_id : holder_ids)
+    holders.push_back({cluster_.pool_of(group.contact(holder_id.node)), holder_id.slot, holder_id.token});
   return holders;
 }
 
-std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope) {
+std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope,
+                                      bool frozen) {
   auto index = std::make_unique<FileIndex>(*pool_);
   index->set_scope(scope);
+  if (!frozen) index->limit_patience();
   index->set_holders(holders(group, holder_ids));
   index->refresh(FileIndex::Poll::kAll);
   return index;

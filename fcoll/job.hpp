@@ -28,6 +28,9 @@ class Job {
   Bursts& bursts() { return bursts_; }
   // What the user should know of how the settings have worked out, a line each.
   std::vector<std::string> notices() const;
+  // Names a collective open of which this rank is the root. Later ones have greater numbers, and no two the same.
+  uint64_t next_open_id();
+
   const Group& self() const { return self_; }
 
   // Lets other nodes' reads and calls through, where they need this process. For long stretches without MPI calls.
@@ -43,7 +46,9 @@ class Job {
   std::vector<Holder> holders(const Group& group, std::span<const HolderId> holder_ids);
 
   // An index of all the logs at `holder_ids`, as they are now. It is sure to know only their bounds and `scope`.
-  std::unique_ptr<FileIndex> index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope = kNowhere);
+  // Unless the caller knows them to be `frozen`, it may throw InterruptedLog.
+  std::unique_ptr<FileIndex> index(const Group& group, std::span<const HolderId> holder_ids,
+                                   const Extent& scope = kNowhere, bool frozen = false);
 
  private:
   Settings settings_;
@@ -53,6 +58,7 @@ class Job {
   HolderService service_;
   Group self_;
   std::string size_notice_;
+  Word last_open_id_;
   BackgroundDrain background_;
   Bursts bursts_;
 };

@@ -1,5 +1,6 @@
 #include "fcoll/joint_drain.hpp"
 
+#include "base/host.hpp"
 #include "fcoll/aggregate.hpp"
 
 namespace pmembb {
@@ -7,46 +8,98 @@ namespace {
 
 using Step = HolderService::Step;
 
+// One attempt, from freezing the logs to thawing them. Every rank goes through the same stages.
 class Drain {
  public:
   Drain(Job& job, const Group& group, BufferedFile& file, const JointDrain& order)
       : job_(job), group_(group), file_(file), order_(order) {}
 
-  // False if another node has begun a log meanwhile. Its write-behind may have raced with our writes, so the drain must
-  // start again, with that log.
-  bool attempt() {
-    group_.at_root([&] { freeze(); });
-    group_.comm().broadcast(holder_ids_);
-    if (!holder_ids_.empty()) {
-      group_.comm().broadcast(status_);
-      verify();
-      write();
-    }
-    bool complete = true;
-    group_.at_root([&] {
-      complete = holder_ids_.empty() || std::ranges::includes(holder_ids_, job_.holder_ids(file_));
-      if (complete) conclude();
+  StageOutcome run(DrainStage stage) {
+    if (stage == DrainStage::kWriting) return write();
+    StageOutcome outcome{};
+    const auto failure = failure_of([&] {
+      if (group_.is_root()) outcome = lead(stage);
     });
-    if (!holder_ids_.empty()) group_.comm().broadcast(complete);
-    return complete;
-  }
-
-  void thaw() {
-    if (group_.is_root() && !holder_ids_.empty()) call(Step::kThaw);
+    return static_cast<StageOutcome>(group_.meet({.sum = static_cast<uint64_t>(outcome)}, failure).sum);
   }
 
  private:
-  void call(Step step, uint64_t argument = 0) { job_.service().call(group_, file_, holder_ids_, step, argument); }
-
-  void freeze() {
-    // One at a time and in one order, so that two drains cannot deadlock.
-    for (const HolderId& holder_id : job_.holder_ids(file_)) {
-      holder_ids_.push_back(holder_id);
-      job_.service().call(group_, file_, {&holder_id, 1}, Step::kFreeze);
+  // The stages that the root takes for all.
+  StageOutcome lead(DrainStage stage) {
+    switch (stage) {
+      case DrainStage::kFreezing:
+        return freeze();
+      case DrainStage::kDeciding:
+        return decide();
+      case DrainStage::kChecking:
+        return check();
+      case DrainStage::kPreparing:
+        call(Step::kPrepare, holder_ids_);
+        break;
+      case DrainStage::kCommitting:
+        call(Step::kCommit, holder_ids_);
+        break;
+      case DrainStage::kConcluding:
+        call(Step::kConclude, holder_ids_);
+        job_.pool().state().local_changes.add(1);
+        break;
+      default:
+        call(Step::kThaw, asked_);
     }
-    if (holder_ids_.empty()) return;
+    return StageOutcome::kGoOn;
+  }
+
+  std::vector<LogReport> call(Step step, std::span<const HolderId> holders, uint64_t argument = 0) {
+    return job_.service().call(group_, file_, holders, step, step == Step::kVerify ? argument : id_);
+  }
+
+  StageOutcome freeze() {
+    id_ = random_word() % (CheckedWord::kLargest >> kPhaseBits) + 1;
+    asked_.clear();
+    holder_ids_.clear();
+    reports_.clear();
+    // One at a time and in one order, so that two drains cannot deadlock.
+    for (const HolderId& holder : job_.holder_ids(file_)) {
+      asked_.push_back(holder);
+      const LogReport report = call(Step::kFreeze, {&holder, 1}).front();
+      if (report.state != LogState::kFrozen && !is_undecided(report.state)) continue;
+      holder_ids_.push_back(holder);
+      reports_.push_back(report);
+    }
+    return holder_ids_.empty() ? check() : StageOutcome::kGoOn;
+  }
+
+  StageOutcome decide() {
+    std::vector<HolderId> committing;
+    std::vector<HolderId> aborting;
+    for (size_t i = 0; i < reports_.size(); ++i) {
+      if (!is_undecided(reports_[i].state)) continue;
+      if (!reports_[i].independent && committing.empty() && aborting.empty()) require_every_log();
+      (commits(reports_[i], reports_) ? committing : aborting).push_back(holder_ids_[i]);
+    }
+    call(Step::kAbort, aborting);
+    call(Step::kCommit, committing);
+    call(Step::kConclude, committing);
+    if (order_.only_decides) return StageOutcome::kNothingToFree;
     if (!file_.real().writable()) file_.real().revalidate();  // A stale size would pass for a truncation.
     status_ = file_.real().status();
+    return StageOutcome::kGoOn;
+  }
+
+  // A log that this drain has not frozen may be the evidence that the others need, or may need theirs.
+  void require_every_log() {
+    const Marks marks(file_.real());
+    std::vector<Mark> missing;
+    for (const Mark& mark : marks.holders()) {
+      const auto node = job_.cluster().node_with(mark.pool);
+      const bool asked = node && std::ranges::binary_search(asked_, HolderId{*node, mark.slot, mark.token});
+      // A log that a running job has begun since cannot have been part of the interrupted drain.
+      const auto may_be_undecided = [&] {
+        return is_undecided(call(Step::kDescribe, std::array{HolderId{*node, mark.slot, mark.token}}).front().state);
+      };
+      if (!node || (!asked && may_be_undecided())) missing.push_back(mark);
+    }
+    if (!missing.empty()) throw out_of_reach(file_.real(), marks, missing);
   }
 
   void verify() {
@@ -55,14 +108,17 @@ class Drain {
     });
     group_.at_root([&] {
       damage_ = failure_of([&] {
-        call(Step::kVerify, order_.end);
-        if (order_.salvage) call(Step::kCheckTables);
+        call(Step::kVerify, holder_ids_, order_.end);
+        if (order_.salvage) call(Step::kCheckTables, holder_ids_);
       });
       if (damage_ && !order_.salvage) throw Error(*damage_);
     });
   }
 
-  void write() {
+  StageOutcome write() {
+    group_.comm().broadcast(holder_ids_);
+    group_.comm().broadcast(status_);
+    verify();
     // The root alone looks at every node, for the bounds.
     std::vector<Extent> bounds;
     group_.at_root([&] {
@@ -71,47 +127,57 @@ class Drain {
       }
     });
     group_.comm().broadcast(bounds);
-    Aggregation aggregation{
-        holder_ids_, bounds, file_.real().block_size(), order_.hints, status_.size, order_.progress, [&] {
-          file_.secure_drained(order_.synced);
-        }};
+    const auto secure = [&] { file_.secure_drained(order_.synced); };
+    Aggregation aggregation{holder_ids_,     bounds, file_.real().block_size(), order_.hints, status_.size,
+                            order_.progress, secure};
     // Standard hints may differ between ranks, and so may what their clients say of the file system.
     group_.comm().broadcast(aggregation.hints);
     group_.comm().broadcast(aggregation.block_size);
     const auto failure = aggregate(job_, group_, file_, aggregation);
     group_.meet({}, failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);
+    return StageOutcome::kGoOn;
   }
 
-  void conclude() {
+  StageOutcome check() {
+    // A new log's write-behind may have raced with our writes, so the drain must start again, with that log.
+    if (!asked_.empty() && !std::ranges::includes(asked_, job_.holder_ids(file_))) return StageOutcome::kNewLog;
     if (damage_) throw Error(*damage_);
     if (order_.then) order_.then();
-    if (holder_ids_.empty() || !order_.free_records) return;
+    if (holder_ids_.empty() || !order_.free_records) return StageOutcome::kNothingToFree;
     if (order_.then) file_.secure_drained();
-    // Were one node to free its records while another's older ones could still be replayed, a crash would bring those
-    // back. So each first records that the drain is complete, and recovery finishes what it finds so recorded.
-    if (holder_ids_.size() > 1) call(Step::kPrepare);
-    call(Step::kCommit);
-    job_.pool().state().local_changes.add(1);
+    return StageOutcome::kGoOn;
   }
 
   Job& job_;
   const Group& group_;
   BufferedFile& file_;
   const JointDrain& order_;
-  std::vector<HolderId> holder_ids_;
+  std::vector<HolderId> holder_ids_;  // Those that are frozen.
   RealFile::Status status_{};
+
+  // Only the root has the rest.
+  uint64_t id_ = 0;
+  std::vector<HolderId> asked_;
+  std::vector<LogReport> reports_;  // For `holder_ids_`.
   std::optional<Error> damage_;
 };
 
 }  // namespace
 
 void drain_jointly(Job& job, const Group& group, BufferedFile& file, const JointDrain& order) {
-  for (bool complete = false; !complete;) {
-    Drain drain(job, group, file, order);
-    const auto failure = failure_of([&] { complete = drain.attempt(); });
-    group.together([&] { drain.thaw(); });
-    if (failure) throw Error(*failure);
+  Drain drain(job, group, file, order);
+  std::optional<Error> first_failure;
+  for (DrainStage stage = DrainStage::kFreezing; stage != DrainStage::kDone;) {
+    StageOutcome outcome = StageOutcome::kFailed;
+    const auto failure = failure_of([&] { outcome = drain.run(stage); });
+    if (!first_failure) first_failure = failure;
+    stage = next_stage(stage, outcome);
   }
+  if (first_failure) throw Error(*first_failure);
+}
+
+void finish_interrupted_drain(Job& job, BufferedFile& file) {
+  drain_jointly(job, job.self(), file, {.only_decides = true});
 }
 
 }  // namespace pmembb

@@ -12,6 +12,8 @@ struct JointDrain {
   FileOffset end = kEndOfLog;
   // Whether all records go afterwards, also those past `end`.
   bool free_records = true;
+  // Stops once it has decided on the logs that an earlier drain has left undecided.
+  bool only_decides = false;
   // Writes what is sound of a damaged log, keeps the log, and then throws. Otherwise damage stops the drain at once.
   bool salvage = false;
   // The records go only after an fsync, whatever the medium.
@@ -24,7 +26,23 @@ struct JointDrain {
 };
 
 // Drains all of a file's logs, on whichever nodes, ordering their overlaps. The logs take no writes meanwhile.
-// Collective. After a failure, which every rank throws, the logs are as they were.
+// Collective. After a failure, which every rank throws, no record has been lost.
 void drain_jointly(Job& job, const Group& group, BufferedFile& file, const JointDrain& drain);
+
+// Puts the file's logs right after a process has failed or died in the middle of a step. The caller holds no drain
+// lock.
+void finish_interrupted_drain(Job& job, BufferedFile& file);
+
+// Runs `work`, and does so again after `finish_interrupted_drain` whenever it meets a log that needs that.
+template <typename Work>
+auto despite_interruptions(Job& job, BufferedFile& file, Work&& work) {
+  while (true) {
+    try {
+      return work();
+    } catch (const InterruptedLog&) {
+      finish_interrupted_drain(job, file);
+    }
+  }
+}
 
 }  // namespace pmembb

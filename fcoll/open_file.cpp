@@ -45,7 +45,7 @@ void remove_file(Job& job, const std::string& path) {
   std::shared_ptr<RealFile> real;
   // Without access to the file there is none to its logs either.
   if (lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
-    failure_of([&] { real = RealFile::open_to_drain(path); });
+    failure_of([&] { real = RealFile::open_to_drain(path, job.files().writers()); });
   }
   const std::vector<Mark> marks = real ? Marks(*real).holders() : std::vector<Mark>();
   if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);

@@ -4,20 +4,21 @@
 
 namespace pmembb {
 
+uint32_t SharedCell::take_cell(Pool& pool) {
+  for (uint32_t index = 0; index < pool.geometry().cell_count; ++index) {
+    Cell& cell = pool.at<Cell>(pool.geometry().cell(index));
+    const uint64_t owner = cell.job;
+    if ((owner != 0 && pool.job_alive(owner)) || !cell.job.replace(owner, pool.job())) continue;
+    cell.pointer = cell.next_ticket = cell.serving = cell.stamp = 0;
+    return index;
+  }
+  return kNone;
+}
+
 SharedCell::SharedCell(Job& job, const Group& group) : job_(job), group_(group) {
   if (group.alone()) return;
-  if (group.is_root()) {
-    Pool& pool = job.pool();
-    const std::lock_guard lock(pool.file());
-    for (uint32_t index = 0; index < pool.geometry().cell_count; ++index) {
-      Cell& cell = pool.at<Cell>(pool.geometry().cell(index));
-      if (cell.job != 0 && pool.job_alive(cell.job)) continue;
-      cell = {};
-      cell.job = pool.job();
-      index_ = index;
-      break;
-    }
-  }
+  // Without a cell, only shared pointers and atomic mode fail.
+  if (group.is_root()) failure_of([&] { index_ = take_cell(job.pool()); });
   group.comm().broadcast(index_);
 }
 

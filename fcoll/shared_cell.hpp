@@ -23,6 +23,7 @@ class SharedCell {
  private:
   static constexpr uint32_t kNone = UINT32_MAX;
 
+  static uint32_t take_cell(Pool& pool);
   uint64_t add(size_t field, int64_t amount);
 
   Job& job_;

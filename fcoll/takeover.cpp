@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "fcoll/aggregate.hpp"
 #include "fcoll/joint_drain.hpp"
 
 namespace pmembb {
@@ -13,11 +14,7 @@ using Step = HolderService::Step;
 constexpr uint64_t kLongestOwnChange = 60 * kSecond;
 
 // What the root finds, and tells the others.
-struct Findings {
-  bool inherited = false;
-  bool truncated = false;
-  bool marked = false;
-};
+enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs };
 
 class Takeover {
  public:
@@ -26,7 +23,7 @@ class Takeover {
 
   Findings examine() {
     locate();
-    if (holder_ids_.empty()) return {};
+    if (holder_ids_.empty()) return kNoLogs;
     job_.pool().expect_deferred_logs();
     const std::vector<Holder> holders = job_.holders(group_, holder_ids_);
     entries_.resize(holder_ids_.size());
@@ -42,8 +39,22 @@ class Takeover {
     bool inherited = false;
     for (size_t i = 0; i < holder_ids_.size(); ++i)
       inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
-    if (inherited && !recover()) return {};
-    return {inherited, truncated(), true};
+    return !inherited ? kOwnLogs : recover() ? kInheritedLogs : kNoLogs;
+  }
+
+  // Once the file grows again, nothing would show that it had been truncated.
+  bool truncated() {
+    const auto undecided = [](const FileEntry& entry) { return is_undecided(stored_state(entry)); };
+    if (std::ranges::any_of(entries_, undecided)) finish_interrupted_drain(job_, file_);
+    const auto index =
+        despite_interruptions(job_, file_, [&] { return job_.index(group_, holder_ids_, {status_.size}); });
+    return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
+      return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
+        // The size is read again, since another rank's close may have lengthened the file just now.
+        return item.entry.size_recorded != 0 && item.entry.end > status_.size &&
+               item.entry.end > (status_ = file_.real().status()).size;
+      });
+    });
   }
 
   void adopt() {
@@ -59,7 +70,7 @@ class Takeover {
 
  private:
   bool exists(size_t i) const { return entries_[i].token == holder_ids_[i].token; }
-  std::vector<uint64_t> call(Step step, uint64_t argument = 0) {
+  std::vector<LogReport> call(Step step, uint64_t argument = 0) {
     return job_.service().call(group_, file_, holder_ids_, step, argument);
   }
 
@@ -89,22 +100,19 @@ class Takeover {
 
   // False if the logs have been set aside.
   bool recover() {
-    const std::vector<uint64_t> alive = call(Step::kIsAlive);
-    const std::vector<uint64_t> with_segments = call(Step::kHasSegments);
+    const std::vector<LogReport> logs = call(Step::kDescribe);
     bool explained = marks_.explain_time(status_.modified);
     bool holds_data = false;
-    bool prepared = true;
-    for (size_t i = 0; i < holder_ids_.size(); ++i) {
-      if (!exists(i)) continue;
-      if (entries_[i].standing == static_cast<uint64_t>(Standing::kAside)) return set_aside();
-      explained = explained || alive[i] != 0 || explains_time(entries_[i], status_.modified);
-      const bool has_segments = with_segments[i] != 0;
-      holds_data = holds_data || has_segments;
-      prepared = prepared && (!has_segments || entries_[i].phase != static_cast<uint64_t>(Phase::kIdle));
+    for (size_t i = 0; i < logs.size(); ++i) {
+      const LogReport& log = logs[i];
+      if (log.state == LogState::kSetAside) return set_aside();
+      explained = explained || log.in_use || (exists(i) && explains_time(entries_[i], status_.modified));
+      const bool drained = log.state == LogState::kLeaving || (is_undecided(log.state) && commits(log, logs));
+      holds_data = holds_data || (log.has_segments && !drained);
     }
-    if (!explained && holds_data && !prepared) return set_aside();
+    if (!explained && holds_data) return set_aside();
     if (partial_) Marks::add_departure_note(file_.real(), job_.pool().id(), Marks::kAnyTime);
-    call(Step::kRecover, prepared);
+    call(Step::kRecover);
     return true;
   }
 
@@ -120,17 +128,6 @@ class Takeover {
                     quote(file_.real().path())));
     holder_ids_.clear();
     return false;
-  }
-
-  bool truncated() {
-    const auto index = job_.index(group_, holder_ids_, {status_.size});
-    return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
-      return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
-        // The size is read again, since another rank's close may have settled the segment just now.
-        return item.entry.size_recorded != 0 && item.entry.end > status_.size &&
-               item.entry.end > (status_ = file_.real().status()).size;
-      });
-    });
   }
 
   Job& job_;
@@ -154,64 +151,52 @@ Error left_behind(const std::string& path, std::string_view what_happened) {
           quote(path), what_happened};
 }
 
-Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable) {
-  std::vector<std::string> places;
-  for (const Mark& mark : unreachable) places.push_back(quote(marks.location(mark)));
-  return Error(
-             Cause::kFileInUse,
-             "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
-             "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
-             "file as it is",
-             quote(file.path()), fmt::join(places, ", "))
-      .worth_telling();
-}
-
 bool explains_time(const FileEntry& entry, uint64_t modified) {
   return modified == entry.modified || (entry.rebooted != 0 && modified < entry.modified) ||
          (entry.own_changes != 0 && modified < entry.own_change_began + kLongestOwnChange);
 }
 
 void take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
-  std::optional<Takeover> take_over;
-  Findings findings;
-  const auto failure = failure_of([&] {
-    if (group.is_root()) findings = take_over.emplace(job, group, file, purpose).examine();
+  std::optional<Takeover> takeover;
+  uint64_t found = kNoLogs;
+  auto failure = failure_of([&] {
+    if (group.is_root()) found = takeover.emplace(job, group, file, purpose).examine();
   });
-  const uint64_t found =
-      group
-          .meet({.sum = (findings.inherited ? 1U : 0U) + (findings.truncated ? 2U : 0U) + (findings.marked ? 4U : 0U)},
-                failure)
-          .sum;
-  if (found != 0) job.pool().expect_deferred_logs();
-  if ((found & 1) != 0) {
-    std::vector<HolderId> holder_ids = take_over ? take_over->holder_ids() : std::vector<HolderId>();
+  found = group.meet({.sum = found}, failure).sum;
+  if (found == kNoLogs) return;
+  job.pool().expect_deferred_logs();
+  if (found == kInheritedLogs) {
+    std::vector<HolderId> holder_ids = takeover ? takeover->holder_ids() : std::vector<HolderId>();
     group.comm().broadcast(holder_ids);
     group.together([&] {
-      for (const HolderId& holder_id : holder_ids) {
-        if (holder_id.node == job.cluster().node()) FileLog(job.pool(), holder_id.slot, holder_id.token).verify(UINT64_MAX, {}, true);
+      for (FileLog& log : local_logs(job, holder_ids)) {
+        if (!log.in_use_by_running_job()) log.verify(UINT64_MAX, {}, true);
       }
     });
-    group.at_root([&] { take_over->adopt(); });
+    group.at_root([&] { takeover->adopt(); });
   }
-  // Once the file grows again, nothing would show that it had been truncated.
-  if ((found & 2) != 0) drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
+  bool truncated = false;
+  failure = failure_of([&] { truncated = takeover && takeover->truncated(); });
+  if (group.meet({.sum = truncated}, failure).sum != 0) {
+    drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
+  }
 }
 
 void reclaim_empty_logs(Job& job) {
   for (FileLog& log : FileLog::all(job.pool())) {
-    const bool leaving = log.standing() == Standing::kLeaving;
-    if (log.holds_bursts() || log.in_use_by_running_job() || (!leaving && log.unwritten_bytes() != 0)) continue;
     failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
+      const bool leaving = log.state() == LogState::kLeaving;
+      if (log.holds_bursts() || (!leaving && (log.in_use_by_running_job() || log.unwritten_bytes() != 0))) return;
       const auto lock = DrainLock::try_take(log, false);
-      const auto file = job.files().add(log, log.path());
-      // An empty log may still be the witness that vouches for other nodes' logs.
-      if (!lock || !log.exists() || log.in_use_by_running_job() || (file && Marks(file->real()).holders().size() > 1)) {
-        return;
+      if (!lock || !log.exists()) return;
+      if (!leaving) {
+        // An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
+        const auto file = job.files().add(log, log.path());
+        if (log.in_use_by_running_job() || (file && Marks(file->real()).holders().size() > 1)) return;
+        log.recover();
+        if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
       }
-      log.recover(false);
-      if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
-      if (file) Marks::remove(file->real(), Mark::of(log));
-      log.free();
+      job.files().discard(log, log.path());
     });
   }
 }

@@ -4,6 +4,7 @@
 
 namespace pmembb {
 
+// Why a job takes a file over.
 enum class Purpose {
   // Needs a whole file. Logs that someone else's change has overtaken are set aside, and the file is used as it is.
   kProgram,
@@ -20,13 +21,10 @@ void take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
 // The error for a log that must not be replayed.
 Error left_behind(const std::string& path, std::string_view what_happened);
 
-// The error for a file with marks of pools that this job does not have.
-Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
-
 // Whether the real file is as a log's job left it, or may have been changed by that job as it ended.
 bool explains_time(const FileEntry& entry, uint64_t modified);
 
-// Frees the empty logs that dead jobs have left on this node, and removes their marks.
+// Removes the empty logs that dead jobs have left on this node, and those whose removal has failed, with their marks.
 void reclaim_empty_logs(Job& job);
 
 }  // namespace pmembb

@@ -1,2 +1,2 @@
-add_library(pmembb_mpiio OBJECT access.cpp errors.cpp handle.cpp handle_info.cpp hints.cpp open.cpp)
-target_link_libraries(pmembb_mpiio PUBLIC pmembb_adapter pmembb_fbtl)
+add_library(pmembb_mpiio STATIC access.cpp errors.cpp handle.cpp handle_info.cpp hints.cpp open.cpp)
+target_link_libraries(pmembb_mpiio PUBLIC pmembb_fbtl)

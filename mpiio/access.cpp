@@ -6,27 +6,6 @@
 #include "mpiio/handle.hpp"
 
 namespace pmembb {
-namespace {
-
-// Most programs move plain arrays, which need no decoding.
-bool is_plain(const View& view, const Transfer::Memory& memory) {
-  return !view.external() && ompi_datatype_is_contiguous_memory_layout(memory.type, memory.count) != 0;
-}
-
-std::byte* first_byte_of(const Transfer::Memory& memory) {
-  return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(memory.buffer) + memory.type->super.true_lb);
-}
-
-}  // namespace
-
-void Handle::ReleaseType::operator()(MPI_Datatype type) const {
-  if (ompi_datatype_is_predefined(type) == 0) ompi_datatype_destroy(&type);
-}
-
-Handle::RetainedType Handle::retain(MPI_Datatype type) {
-  if (ompi_datatype_is_predefined(type) == 0) OBJ_RETAIN(type);
-  return RetainedType(type);
-}
 
 uint64_t Handle::bytes_of_etypes(MPI_Offset offset) const {
   int64_t bytes = 0;
@@ -40,12 +19,11 @@ uint64_t Handle::checked_file_bytes(const Access& access) const {
   if (access.direction == Direction::kWrite) {
     require_writable();
   } else if (has_mode(MPI_MODE_WRONLY)) {
-    throw Error(Cause::kAccess, "{} is open only for writing", quote(owner_->f_filename));
+    throw Error(Cause::kAccess, "{} is open only for writing", quote(name_));
   }
   if (access.pointer != Pointer::kShared) require_seekable();
   if (view_.empty() && access.direction == Direction::kRead) return 0;
-  const Transfer::Memory& memory = access.memory;
-  return is_plain(view_, memory) ? memory.count * memory.type->super.size : Transfer::file_bytes(view_, memory);
+  return is_plain(access) ? access.plain->size() : Transfer::file_bytes(view_, access.memory);
 }
 
 uint64_t Handle::move(const Access& access, uint64_t position, uint64_t file_bytes) {
@@ -56,19 +34,18 @@ uint64_t Handle::move(const Access& access, uint64_t position, uint64_t file_byt
     atomic_lock = std::unique_lock(cell_);
     reader_.forget();
   }
-  const Transfer::Memory& memory = access.memory;
   if (access.direction == Direction::kWrite)
-    return telling_program([&] { return write(memory, position, file_bytes); });
-  return is_plain(view_, memory) ? reader_.read(view_, position, first_byte_of(memory), file_bytes)
-                                 : transfer_.read(reader_, view_, position, memory);
+    return telling_program([&] { return write(access, position, file_bytes); });
+  return is_plain(access) ? reader_.read(view_, position, access.plain->data(), file_bytes)
+                          : transfer_.read(reader_, view_, position, access.memory);
 }
 
-uint64_t Handle::write(const Transfer::Memory& memory, uint64_t position, uint64_t file_bytes) {
+uint64_t Handle::write(const Access& access, uint64_t position, uint64_t file_bytes) {
   uint64_t moved = file_bytes;
-  if (is_plain(view_, memory)) {
-    writer_.write(view_, position, first_byte_of(memory), file_bytes);
+  if (is_plain(access)) {
+    writer_.write(view_, position, access.plain->data(), file_bytes);
   } else {
-    moved = transfer_.write(writer_, view_, position, memory);
+    moved = transfer_.write(writer_, view_, position, access.memory);
   }
   if (atomic_ && orders_nodes()) job_.bursts().end(*file_);  // The lock is about to pass to another node.
   return moved;
@@ -197,8 +174,9 @@ void Handle::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype 
 
   view_ = std::move(view);
   displacement_ = displacement;
-  etype_ = retain(etype);
-  filetype_ = retain(filetype);
+  etype_ = etype;
+  filetype_ = filetype;
+  retained_types_ = {host_->retain(etype), host_->retain(filetype)};
   representation_ = name;
   position_ = 0;
   set_shared_position(0);
@@ -209,11 +187,11 @@ void Handle::get_view(MPI_Offset* displacement, MPI_Datatype* etype, MPI_Datatyp
                       char* representation) const {
   const auto copy = [](MPI_Datatype type, MPI_Datatype* target) {
     *target = type;
-    if (ompi_datatype_is_predefined(type) == 0) check(PMPI_Type_dup(type, target));
+    if (!Datatype::is_predefined(type)) check(PMPI_Type_dup(type, target));
   };
   *displacement = displacement_;
-  copy(etype_.get(), etype);
-  copy(filetype_.get(), filetype);
+  copy(etype_, etype);
+  copy(filetype_, filetype);
   representation[representation_.copy(representation, MPI_MAX_DATAREP_STRING - 1)] = '\0';
 }
 

@@ -21,11 +21,6 @@ int guarded(Work&& work) noexcept {
   }
 }
 
-// For calls whose result Open MPI discards. `handler` may be null. Returns whether it is the program's own.
-bool raise_error(MPI_Errhandler handler, MPI_File file, const Error& error, const char* call);
-
-bool is_programs_own(MPI_Errhandler handler);
-
 // Ends the job after a failure that the program could not be told of.
 [[noreturn]] void abort_job(const Error& error);
 

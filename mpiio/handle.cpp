@@ -2,37 +2,57 @@
 
 #include "mpiio/handle.hpp"
 
+#include <absl/strings/match.h>
+#include <sys/stat.h>
+
 #include <filesystem>
 
-#include "fcoll/takeover.hpp"
+#include "base/host.hpp"
 #include "fcoll/direct_change.hpp"
 #include "fcoll/joint_bursts.hpp"
+#include "fcoll/takeover.hpp"
 
 namespace pmembb {
 
-Handle::Handle(Job& job, MPI_File owner, Group group, const std::string& path, std::shared_ptr<RealFile> real,
-               Hints hints)
+namespace {
+
+bool has_threads() {
+  int level = MPI_THREAD_SINGLE;
+  check(PMPI_Query_thread(&level));
+  return level == MPI_THREAD_MULTIPLE;
+}
+
+}  // namespace
+
+std::string path_of(const std::string& name) {
+  for (const char* prefix : {"ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:"}) {
+    if (absl::StartsWithIgnoreCase(name, prefix)) return name.substr(strlen(prefix));
+  }
+  return name;
+}
+
+Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints)
     : job_(job),
-      owner_(owner),
+      name_(request.name),
+      mode_(request.mode),
+      threads_(has_threads()),
       group_(std::move(group)),
       real_(std::move(real)),
       file_(job, real_),
       cell_(job, group_),
       reader_(job, group_, *file_, *real_),
-      writer_(job, file_.shared(), reader_, opal_using_threads()),
+      writer_(job, file_.shared(), reader_, threads_),
       hints_(hints),
       agreed_hints_(std::move(hints)) {
-  if (std::error_code unknown; has_mode(MPI_MODE_DELETE_ON_CLOSE) && std::filesystem::is_symlink(path, unknown)) {
-    link_to_delete_ = std::filesystem::absolute(path);
+  const std::filesystem::path path = path_of(name_);
+  if (struct stat status{};
+      has_mode(MPI_MODE_DELETE_ON_CLOSE) && lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
+    link_to_delete_ = canonical_path(path.parent_path() / ".") / path.filename();
   }
   adopt(agreed_hints_);
   take_over(job, group_, *file_, Purpose::kProgram);
   if (!group_.alone()) {
-    // Later openings have greater numbers, and no two roots the same.
-    constexpr int kRankBits = 20;
-    open_id_ = (job.pool().clock().now() & -(uint64_t{1} << kRankBits)) + group_.root_in_world();
-    static std::atomic<uint64_t> last = 0;
-    last = open_id_ = std::max(open_id_, last + (uint64_t{1} << kRankBits));
+    open_id_ = job.next_open_id();
     group_.comm().broadcast(open_id_);
     if (writable()) job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
   }
@@ -48,16 +68,16 @@ Handle::Handle(Job& job, MPI_File owner, Group group, const std::string& path, s
 }
 
 std::unique_lock<std::mutex> Handle::exclude_threads() {
-  return opal_using_threads() ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
+  return threads_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
 }
 
 void Handle::require_writable() const {
-  if (!writable()) throw Error(Cause::kReadOnly, "{} is open only for reading", quote(owner_->f_filename));
+  if (!writable()) throw Error(Cause::kReadOnly, "{} is open only for reading", quote(name_));
 }
 
 void Handle::require_seekable() const {
   if (has_mode(MPI_MODE_SEQUENTIAL)) {
-    throw Error(Cause::kUnsupportedOperation, "{} is open for sequential access", quote(owner_->f_filename));
+    throw Error(Cause::kUnsupportedOperation, "{} is open for sequential access", quote(name_));
   }
 }
 
@@ -153,7 +173,11 @@ std::optional<Error> Handle::stop_writing(const std::optional<Error>& failure, u
 
 void Handle::persist() {
   group_.together([&] {
-    if (const auto failure = failure_of([&] { file_->persist(); })) throw file_->drain_error(*failure);
+    const auto failure = failure_of([&] {
+      file_->persist();
+      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
+    });
+    if (failure) throw file_->drain_error(*failure);
   });
 }
 
@@ -169,14 +193,13 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
   group_.together([&] {
     const Counters::Timer timer(file_->counters(), kNanosecondsBlocked);
     const auto failure = failure_of([&] {
-      // A client that held lone writes back reports their failure only once.
-      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
       if (!synced) {
-        file_->real().flush();
+        file_->write_back(false);
         file_->persist();
       } else if (group_.leads_node()) {
-        file_->real().sync();
+        file_->write_back(true);
       }
+      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
     });
     if (failure) throw Error(*failure).worth_telling();
   });
@@ -202,12 +225,16 @@ void Handle::make_safe() {
 void Handle::sync() {
   reporting([&] {
     // An earlier failure is no reason to leave the data unsafe now.
-    const auto earlier = telling_program([&] {
-      auto amiss = stop_writing(std::exchange(unreported_, std::nullopt));
+    std::optional<Error> earlier;
+    const auto failure = failure_of([&] {
+      earlier = stop_writing(std::exchange(unreported_, std::nullopt));
       make_safe();
-      return amiss;
     });
-    file_->set_program_told(false);
+    file_->set_program_told(failure.has_value());
+    if (failure) {
+      file_->take_lost_write();  // One error is enough.
+      throw Error(*failure);
+    }
     count_pending();
     if (earlier) throw Error(*earlier);
     status_ = "ok";

@@ -6,10 +6,22 @@
 #include "fcoll/drain.hpp"
 #include "fcoll/open_file.hpp"
 #include "fcoll/shared_cell.hpp"
+#include "mpiio/file_host.hpp"
 #include "mpiio/hints.hpp"
-#include "ompi/file_info.hpp"
 
 namespace pmembb {
+
+// The arguments of MPI_File_open.
+struct OpenRequest {
+  MPI_Comm comm;
+  std::string name;
+  int mode;
+  Hints::Entries hints;
+  bool within_job = true;  // All processes of `comm` are in this one's MPI_COMM_WORLD.
+};
+
+// Without a prefix such as "ufs:", which names a driver of the stock components.
+std::string path_of(const std::string& name);
 
 // One rank's side of an MPI_File. Its operations are those of the standard, collective where they are there, and
 // thread-safe where the program has asked for threads. They throw; a collective one throws on every rank.
@@ -23,10 +35,12 @@ class Handle {
     Pointer pointer;
     MPI_Offset offset;  // If it is explicit.
     Transfer::Memory memory;
+    // Where the memory is one stretch of bytes, the MPI library may say so here, which spares decoding its datatype.
+    std::optional<std::span<std::byte>> plain;
   };
 
-  // Collective. `real` is the file that `path` has led to.
-  Handle(Job& job, MPI_File owner, Group group, const std::string& path, std::shared_ptr<RealFile> real, Hints hints);
+  // Collective. `real` is the file that the request has led to. `set_host` must follow.
+  Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints);
 
   // In access.cpp. The accesses return the bytes of memory that were moved.
   uint64_t access(const Access& access);
@@ -46,7 +60,7 @@ class Handle {
   bool atomicity() const { return atomic_; }
 
   // In handle.cpp.
-  int access_mode() const { return owner_->f_amode; }
+  int access_mode() const { return mode_; }
   MPI_Offset size();
   void set_size(MPI_Offset size);
   void preallocate(MPI_Offset size);
@@ -58,32 +72,25 @@ class Handle {
   bool has_pending_data() const { return file_->log() || file_->burst_log(); }
   bool program_told() const { return file_->program_told(); }
   const FileId& file_id() const { return real_->id(); }
-  MPI_File owner() const { return owner_; }
 
-  // In handle_info.cpp. For one key of MPI_File_set_info; returns the value in force, or null for none.
-  const char* set_info(const std::string& key, const std::string& value);
-  void publish_all();
-  // Has Open MPI pass each key that pmembb knows to `callback`, and publishes for the first time.
-  void subscribe(opal_key_interest_callback_t* callback);
+  // In handle_info.cpp. For one key of MPI_File_set_info. The next sync returns its failure too.
+  std::optional<Error> set_info(const std::string& key, const std::string& value);
+  // `host` outlives all calls but the destructor.
+  void set_host(FileHost& host);
 
  private:
-  struct ReleaseType {
-    void operator()(MPI_Datatype type) const;
-  };
-  using RetainedType = std::unique_ptr<ompi_datatype_t, ReleaseType>;
-
-  static RetainedType retain(MPI_Datatype type);
   std::unique_lock<std::mutex> exclude_threads();
-  bool has_mode(int mode) const { return (owner_->f_amode & mode) != 0; }
+  bool has_mode(int mode) const { return (mode_ & mode) != 0; }
   bool writable() const { return !has_mode(MPI_MODE_RDONLY); }
   void require_writable() const;
   void require_seekable() const;
   void check_resize(MPI_Offset size) const;
 
+  bool is_plain(const Access& access) const { return access.plain && !view_.external(); }
   uint64_t checked_file_bytes(const Access& access) const;
   uint64_t bytes_of_etypes(MPI_Offset offset) const;
   uint64_t move(const Access& access, uint64_t position, uint64_t file_bytes);
-  uint64_t write(const Transfer::Memory& memory, uint64_t position, uint64_t file_bytes);
+  uint64_t write(const Access& access, uint64_t position, uint64_t file_bytes);
   template <typename Wait>
   void waiting_for_others(const Access& access, Wait&& wait);
   uint64_t take_turn(uint64_t file_bytes);
@@ -125,10 +132,14 @@ class Handle {
   // Returns the greatest `opinion` of any rank.
   uint64_t estimate_pending(std::optional<Error> failure, uint64_t opinion = 0);
   int64_t growth() const;
-  void drop_notes();
+  void warn_of_unknown_keys();
+  void publish_all();
 
   Job& job_;
-  MPI_File owner_;
+  const std::string name_;
+  const int mode_;
+  const bool threads_;
+  FileHost* host_ = nullptr;
   Group group_;
   std::string link_to_delete_;  // For MPI_MODE_DELETE_ON_CLOSE, if the program named a symbolic link.
   std::shared_ptr<RealFile> real_;
@@ -142,8 +153,9 @@ class Handle {
 
   View view_;
   MPI_Offset displacement_ = 0;
-  RetainedType etype_ = retain(MPI_BYTE);
-  RetainedType filetype_ = retain(MPI_BYTE);
+  MPI_Datatype etype_ = MPI_BYTE;
+  MPI_Datatype filetype_ = MPI_BYTE;
+  std::array<std::shared_ptr<void>, 2> retained_types_;
   std::string representation_ = "native";
   uint64_t position_ = 0;
   bool atomic_ = false;
@@ -155,7 +167,6 @@ class Handle {
   Hints agreed_hints_;               // Those that all ranks are known to share.
   std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
   std::string status_ = "ok";
-  std::optional<FileInfo> info_;
   uint64_t pending_ = 0;
   uint64_t counted_pending_ = 0;
   int64_t counted_growth_ = 0;

@@ -1,6 +1,5 @@
 // A handle's hints, and what it reports through MPI_File_get_info.
 
-#include "mpiio/errors.hpp"
 #include "mpiio/handle.hpp"
 
 namespace pmembb {
@@ -34,11 +33,11 @@ uint64_t Handle::agree(std::optional<Error> failure, uint64_t argument, uint64_t
   Error error(
       Cause::kNotSame, "{} must be the same on all ranks that have {} open",
       hints_differ ? "pmembb_drain, pmembb_drain_rate and pmembb_consistency" : "the argument of a collective call",
-      quote(owner_->f_filename));
+      quote(name_));
   throw group_.is_root() ? error.worth_telling() : error;
 }
 
-const char* Handle::set_info(const std::string& key, const std::string& value) {
+std::optional<Error> Handle::set_info(const std::string& key, const std::string& value) {
   auto failure = failure_of([&] {
     if (key == Hints::kFlush) {
       Settings command;
@@ -46,7 +45,7 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
       if (const auto amiss = stop_writing(bad, static_cast<uint64_t>(command.flush))) throw Error(*amiss);
       flush(command.flush);
     } else {
-      // Open MPI calls this once a key, so a rank that lacks the key would never come to a meeting here. Differences
+      // This is called once a key, so a rank that lacks the key would never come to a meeting here. Differences
       // show at the next collective call instead.
       Hints hints = hints_;
       hints.apply(key, value);
@@ -58,9 +57,7 @@ const char* Handle::set_info(const std::string& key, const std::string& value) {
     unreported_ = failure;
   }
   note_outcome(failure);
-  if (failure) raise_error(owner_->error_handler, owner_, *failure, "MPI_File_set_info");
-  info_->notes().hide();
-  return info_->find(key);
+  return failure;
 }
 
 int64_t Handle::growth() const {
@@ -82,8 +79,8 @@ uint64_t Handle::estimate_pending(std::optional<Error> failure, uint64_t opinion
       group_.meet({static_cast<uint64_t>(growth() - counted_growth_), opinion}, std::move(failure));
   const uint64_t pending = std::max<int64_t>(static_cast<int64_t>(counted_pending_ + tally.sum), 0);
   if (std::exchange(pending_, pending) != pending) {
-    drop_notes();
-    info_->set(Hints::kPendingBytes, std::to_string(pending));
+    warn_of_unknown_keys();
+    host_->set(Hints::kPendingBytes, std::to_string(pending));
   }
   return tally.opinion;
 }
@@ -94,23 +91,23 @@ void Handle::note_outcome(const std::optional<Error>& failure) {
   publish_all();
 }
 
-void Handle::drop_notes() {
-  for (const std::string& key : info_->notes().take()) hints_.warn_if_unknown(key);
+void Handle::warn_of_unknown_keys() {
+  for (const std::string& key : host_->take_new_keys()) hints_.warn_if_unknown(key);
 }
 
 void Handle::publish_all() {
-  FileInfo::Values values = hints_.in_force();
-  values[Hints::kFileName] = owner_->f_filename;
+  FileHost::Values values = hints_.in_force();
+  values[Hints::kFileName] = name_;
   values[Hints::kMedium] = name_of(job_.pool().medium().kind());
   values[Hints::kTransport] = job_.cluster().transport_name();
   values[Hints::kPendingBytes] = std::to_string(pending_);
   values[Hints::kStatus] = status_;
-  drop_notes();
-  info_->set_all(values);
+  warn_of_unknown_keys();
+  host_->set_all(values);
 }
 
-void Handle::subscribe(opal_key_interest_callback_t* callback) {
-  info_.emplace(owner_, callback);
+void Handle::set_host(FileHost& host) {
+  host_ = &host;
   publish_all();
 }
 

@@ -1,12 +1,11 @@
 #include "mpiio/open.hpp"
 
-#include <absl/strings/match.h>
 #include <sys/stat.h>
 
 #include <bit>
 
-#include "fcoll/takeover.hpp"
 #include "fcoll/dead_bursts.hpp"
+#include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/striping.hpp"
 
@@ -37,8 +36,14 @@ void finish_dead_bursts(Job& job, const FileId& file) {
 void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path) {
   comm.share_failure(failure_of([&] {
     std::shared_ptr<RealFile> real;
-    // What keeps the file from being opened is for the stock component to report.
-    if (comm.rank() != 0 || is_special(path) || failure_of([&] { real = RealFile::open_to_drain(path); })) return;
+    if (comm.rank() != 0 || is_special(path)) return;
+    const auto writers = job != nullptr ? job->files().writers() : RealFile::Writers::kThisNode;
+    if (const auto failure = failure_of([&] { real = RealFile::open_to_drain(path, writers); })) {
+      // What keeps the stock component from opening the file too is for it to report.
+      using enum Cause;
+      if (const Cause cause = failure->cause(); cause == kNoSuchFile || cause == kBadFile || cause == kAccess) return;
+      throw Error(*failure);
+    }
     if (job != nullptr) finish_dead_bursts(*job, real->id());
     if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
       drain_all_bursts(*OpenFile(*job, real));
@@ -66,11 +71,11 @@ std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const st
       const bool created = (wanted.striping_unit != 0 || wanted.striping_factor != 0) &&
                            create_striped(path, permissions | kOwner, wanted.striping_unit, wanted.striping_factor);
       const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
-      real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner);
+      real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner, job.files().writers());
     });
   }
   group.together([&] {
-    if (!real) real = RealFile::open(path, flags);
+    if (!real) real = RealFile::open(path, flags, 0, job.files().writers());
     if (group.leads_node()) finish_dead_bursts(job, real->id());
   });
   if (struct stat status{}; lent && fstat(real->descriptor().get(), &status) == 0) {
@@ -81,33 +86,28 @@ std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const st
 
 }  // namespace
 
-std::string path_of(const char* name) {
-  for (const char* prefix : {"ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:"}) {
-    if (absl::StartsWithIgnoreCase(name, prefix)) return name + strlen(prefix);
-  }
-  return name;
-}
-
-std::unique_ptr<Handle> open(Job* job, MPI_File file) {
-  const std::string path = path_of(file->f_filename);
+std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
+  const std::string path = path_of(request.name);
+  int size = 0;
+  check(PMPI_Comm_size(request.comm, &size));
   if (job != nullptr) job->bursts().agent().connect();
   // Opening a file together orders the ranks, as any message would.
-  if (job != nullptr && job->cluster().spans_nodes() && ompi_comm_size(file->f_comm) > 1) job->bursts().end_all();
-  Communicator comm = Communicator::split(file->f_comm);
-  if (job == nullptr || !open_mpi::within_job(file->f_comm)) {
+  if (job != nullptr && job->cluster().spans_nodes() && size > 1) job->bursts().end_all();
+  Communicator comm = Communicator::split(request.comm);
+  if (job == nullptr || !request.within_job) {
     prepare_for_stock(job, comm, path);
     return nullptr;
   }
   Group group(job->cluster(), std::move(comm));
   Hints hints(job->settings(), group.is_root());
   const auto failure = failure_of([&] {
-    check_access_mode(file->f_amode);
-    hints.apply(open_mpi::entries_of(file->super.s_info));
+    check_access_mode(request.mode);
+    hints.apply(request.hints);
   });
   // Even a handle of one rank may share its file with other nodes' handles.
   const bool incoherent = job->cluster().spans_nodes() && group.leads_node() && !is_coherent_between_nodes(path);
   const bool for_stock = incoherent || (group.is_root() && is_special(path));
-  const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ file->f_amode}, failure);
+  const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ request.mode}, failure);
   if (!tally.unanimous) {
     Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
                 quote(path));
@@ -122,18 +122,18 @@ std::unique_ptr<Handle> open(Job* job, MPI_File file) {
     return nullptr;
   }
 
-  auto real = open_everywhere(*job, group, path, file->f_amode, hints);
+  auto real = open_everywhere(*job, group, path, request.mode, hints);
   // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
-  if ((file->f_amode & MPI_MODE_RDONLY) == 0 &&
+  if ((request.mode & MPI_MODE_RDONLY) == 0 &&
       !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
     // The stock component must still be able to create it.
     group.at_root([&] {
-      if ((file->f_amode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
+      if ((request.mode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
     });
     prepare_for_stock(job, Communicator(), path);
     return nullptr;
   }
-  return std::make_unique<Handle>(*job, file, std::move(group), path, std::move(real), std::move(hints));
+  return std::make_unique<Handle>(*job, request, std::move(group), std::move(real), std::move(hints));
 }
 
 }  // namespace pmembb

@@ -20,12 +20,7 @@ int precede(MPI_Comm comm, int peer) {
   if (hooked == nullptr || comm == hooked->mailbox()->comm()) return MPI_SUCCESS;
   runtime::end_bursts();
   if (peer < 0) return MPI_SUCCESS;
-  return guarded([&] {
-    hooked->mailbox()->poll(true);  // What this rank has been told must reach its node before the message does.
-    if (!hooked->causal_order()->has_begun()) return;
-    const int rank = open_mpi::world_rank(comm, peer);
-    if (rank >= 0 && hooked->node_of(rank) != hooked->node()) hooked->causal_order()->precede_message(rank);
-  });
+  return guarded([&] { hooked->precede_message([&] { return open_mpi::world_rank(comm, peer); }); });
 }
 
 template <auto kSend, typename... Rest>

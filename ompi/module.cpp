@@ -17,8 +17,8 @@ thread_local int open_result = MPI_SUCCESS;
 template <typename Work>
 int with(MPI_File file, Work&& work) {
   const Bursts::Inside inside;
-  Handle* handle = runtime::handle_of(file);
-  return handle == nullptr ? MPI_ERR_FILE : guarded([&] { work(*handle); });
+  ServedFile* served = runtime::served_file(file);
+  return served == nullptr ? MPI_ERR_FILE : guarded([&] { work(served->handle()); });
 }
 
 void set_count(MPI_Status* status, uint64_t bytes) {
@@ -57,8 +57,11 @@ void nonblocking(Handle& handle, const Handle::Access& access, MPI_Request* requ
 template <Handle::Direction kDirection, auto kComplete, Handle::Pointer kPointer = kExplicit, typename Buffer,
           typename... Last>
 int at(MPI_File file, MPI_Offset offset, Buffer buffer, int count, MPI_Datatype type, Last... last) {
-  const Handle::Access access{
-      kDirection, kPointer, offset, {const_cast<void*>(buffer), static_cast<uint64_t>(count), type}};
+  Handle::Access access{kDirection, kPointer, offset, {const_cast<void*>(buffer), static_cast<uint64_t>(count), type}};
+  if (ompi_datatype_is_contiguous_memory_layout(type, count) != 0) {
+    auto* first = reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(buffer) + type->super.true_lb);
+    access.plain.emplace(first, count * type->super.size);
+  }
   return with(file, [&](Handle& handle) { kComplete(handle, access, last...); });
 }
 
@@ -90,7 +93,8 @@ int get_for(MPI_File file, Argument argument, Result* result) {
 open_mpi::InfoText on_info(opal_infosubscriber_t* subscriber, open_mpi::InfoText key, open_mpi::InfoText value) {
   const char* in_force = nullptr;
   // There is no handle yet while the keys are being subscribed to.
-  with(reinterpret_cast<MPI_File>(subscriber), [&](Handle& handle) { in_force = handle.set_info(key, value); });
+  const auto file = reinterpret_cast<MPI_File>(subscriber);
+  with(file, [&](Handle&) { in_force = runtime::served_file(file)->set_info(key, value); });
   return const_cast<open_mpi::InfoText>(in_force);
 }
 
@@ -158,17 +162,17 @@ const mca_io_base_module_2_0_0_t kModule{
 }  // namespace
 
 const mca_io_base_module_2_0_0_t* query_file(MPI_File file, mca_io_base_file_t** data, int* priority) {
-  Handle* handle = nullptr;
+  ServedFile* served = nullptr;
   open_result = guarded([&] {
     const Bursts::Inside inside;
-    auto opened = open(runtime::job(), file);
-    if (!opened) return open_mpi::load_stock_components();
-    opened->subscribe(on_info);
-    handle = runtime::keep(std::move(opened));
+    auto handle = open(runtime::job(), {file->f_comm, file->f_filename, file->f_amode,
+                                        open_mpi::entries_of(file->super.s_info), open_mpi::within_job(file->f_comm)});
+    if (!handle) return open_mpi::load_stock_components();
+    served = runtime::keep(std::make_unique<ServedFile>(file, std::move(handle), on_info));
   });
-  *data = reinterpret_cast<mca_io_base_file_t*>(handle);
+  *data = reinterpret_cast<mca_io_base_file_t*>(served);
   *priority = 100;
-  return handle == nullptr && open_result == MPI_SUCCESS ? nullptr : &kModule;
+  return served == nullptr && open_result == MPI_SUCCESS ? nullptr : &kModule;
 }
 
 }  // namespace pmembb

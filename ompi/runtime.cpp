@@ -2,12 +2,11 @@
 
 #include <pthread.h>
 
-#include "fcoll/takeover.hpp"
-#include "fcoll/dead_bursts.hpp"
 #include "fcoll/finish.hpp"
 #include "fcoll/report.hpp"
 #include "mpiio/errors.hpp"
 #include "ompi/call_hook.hpp"
+#include "ompi/error_handlers.hpp"
 #include "ompi/message_hook.hpp"
 #include "ompi/parameters.hpp"
 #include "ompi/progress_hook.hpp"
@@ -40,7 +39,7 @@ struct Runtime {
   ProgressHook progress;
   MessageHook messages;
   std::mutex mutex;
-  std::map<Handle*, std::unique_ptr<Handle>> handles;
+  std::map<ServedFile*, std::unique_ptr<ServedFile>> files;
   std::map<FileId, std::unique_ptr<ompi_errhandler_t, ReleaseHandler>> handlers;
 };
 
@@ -85,30 +84,19 @@ void forget_in_child() {
   job->bursts().agent().close_in_child();
 }
 
-// Finishes what dead jobs have left on the job's nodes, before the program can look at it.
-void finish_for_dead_jobs(Job& job) {
-  const bool leads = job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank();
-  if (leads) reclaim_empty_logs(job);
-  DeadBursts bursts(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](const FileLog&) { return leads; });
-  uint64_t any = bursts.empty() ? 0 : 1;
-  job.cluster().world().reduce({&any, 1}, MPI_MAX);
-  if (any == 0) return;
-  bursts.finish_and_tell();
-  job.cluster().world().reduce({&any, 1}, MPI_MAX);
-}
-
 void end() {
   print_notices_if_any_rank_wants();
   if (running == nullptr) return;
   const Bursts::Inside inside;
   std::vector<FailedDrain> failures;
-  for (auto& [address, handle] : running->handles) {
-    if (auto failure = failure_of([&] { handle->abandon(); })) failures.push_back({handle->file_id(), *failure});
-    running->remember_handler(*handle, handle->owner()->error_handler);
-    handle->owner()->f_io_selected_data = nullptr;
+  for (auto& [address, file] : running->files) {
+    Handle& handle = file->handle();
+    if (auto failure = failure_of([&] { handle.abandon(); })) failures.push_back({handle.file_id(), *failure});
+    running->remember_handler(handle, file->owner()->error_handler);
+    file->owner()->f_io_selected_data = nullptr;
   }
   std::ranges::move(finish(running->job), std::back_inserter(failures));
-  running->handles.clear();
+  running->files.clear();
   std::fputs(report(running->job).c_str(), stderr);
 
   std::optional<Error> unhandled;
@@ -183,16 +171,17 @@ Job* job() {
   return running_job;
 }
 
-Handle* keep(std::unique_ptr<Handle> handle) {
+ServedFile* keep(std::unique_ptr<ServedFile> file) {
   const std::lock_guard lock(running->mutex);
-  Handle* address = handle.get();
-  running->handles.emplace(address, std::move(handle));
+  ServedFile* address = file.get();
+  running->files.emplace(address, std::move(file));
   return address;
 }
 
 void close(MPI_File file) {
-  Handle* handle = handle_of(file);
-  if (handle == nullptr) return;
+  ServedFile* served = served_file(file);
+  if (served == nullptr) return;
+  Handle* handle = &served->handle();
   const Bursts::Inside inside;
   auto failure = failure_of([&] { handle->close(); });
   const bool lost_checkpoint = failure && handle->drains_at_close() && !handle->program_told();
@@ -201,7 +190,7 @@ void close(MPI_File file) {
     abort_job(*failure);
   std::unique_lock lock(running->mutex);
   running->remember_handler(*handle, file->error_handler);
-  const auto last = running->handles.extract(handle);
+  const auto last = running->files.extract(served);
   lock.unlock();
 }
 

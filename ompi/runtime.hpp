@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mpiio/handle.hpp"
+#include "ompi/served_file.hpp"
 
 // pmembb's life in a process, from the end of MPI_Init to the start of MPI_Finalize. Thread-safe in between.
 namespace pmembb::runtime {
@@ -21,12 +21,12 @@ void start();
 // wrong. It prints what a job that opens no file is not bothered with.
 Job* job();
 
-// Keeps a handle until it is closed, or the job ends.
-Handle* keep(std::unique_ptr<Handle> handle);
-// Does nothing for a handle that the end of the job has taken.
+// Keeps a file until it is closed, or the job ends.
+ServedFile* keep(std::unique_ptr<ServedFile> file);
+// Does nothing for a file that the end of the job has taken.
 void close(MPI_File file);
 
-inline Handle* handle_of(MPI_File file) { return reinterpret_cast<Handle*>(file->f_io_selected_data); }
+inline ServedFile* served_file(MPI_File file) { return reinterpret_cast<ServedFile*>(file->f_io_selected_data); }
 
 // Over all files. It still answers after the job has ended.
 uint64_t total(Counter counter);

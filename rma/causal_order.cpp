@@ -57,7 +57,7 @@ void CausalOrder::precede_message(int rank) {
   const Stamp stamp_bound = state_.stamp_bound;
   std::vector<ChangeCount> changes{{node_, local_count()}};
   if (sent.received != state_.remote_changes) {
-    const std::lock_guard lock(pool_.file());
+    const PoolLocks::Held lock = pool_.locks().lock_job();
     for (uint64_t node = 0; node < node_count_; ++node) {
       if (board_->line(node).received_at > sent.received) changes.push_back({node, board_->line(node).count});
     }
@@ -65,7 +65,8 @@ void CausalOrder::precede_message(int rank) {
   }
   for (size_t first = 0; first < changes.size(); first += kMostCountsInAMessage) {
     std::string message(bytes_of(stamp_bound));
-    for (size_t i = first; i < std::min(changes.size(), first + kMostCountsInAMessage); ++i) message += bytes_of(changes[i]);
+    for (size_t i = first; i < std::min(changes.size(), first + kMostCountsInAMessage); ++i)
+      message += bytes_of(changes[i]);
     mailbox_.post(rank, Mailbox::kCausalOrder, message);
   }
   sent.version = version;  // Last, so that no other thread's message goes ahead on the strength of it.
@@ -78,13 +79,14 @@ void CausalOrder::merge(Stamp stamp_bound, std::span<const ChangeCount> changes)
     return item.node != node_ && item.count > board_->line(item.node).count;
   };
   if (std::ranges::none_of(changes, is_new)) return;
-  const std::lock_guard lock(pool_.file());
-  const uint64_t heard = state_.remote_changes.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
+  const PoolLocks::Held lock = pool_.locks().lock_job();
+  const uint64_t received =
+      state_.remote_changes.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
   for (const ChangeCount& item : changes) {
     if (!is_new(item)) continue;
     Board::Line& line = board_->line(item.node);
     board_->digest = board_->digest + (item.count - line.count) * weight(item.node);
-    line.received_at = heard;
+    line.received_at = received;
     line.count = item.count;
   }
 }

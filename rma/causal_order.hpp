@@ -34,7 +34,7 @@ class CausalOrder {
     uint64_t node;
     uint64_t count;
   };
-  // In memory that the job's ranks on this node share. The pool's lock guards changes.
+  // In memory that the job's ranks on this node share. The job's lock guards changes.
   struct Board {
     Word first_local_count;
     Word digest;

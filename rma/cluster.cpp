@@ -63,10 +63,12 @@ void Cluster::connect(Rdma rdma) {
     return failure ? std::string(failure->what()) : "";
   };
   const bool leads = ranks_on(node()).front() == world_.rank();
-  const VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes()) : VerbsProbe{};
+  VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes()) : VerbsProbe{};
   uint64_t any_nic = probe.nic.empty() ? 0 : 1;
   world_.reduce({&any_nic, 1}, MPI_MAX);
-  if (any_nic != 0) pool_.note_pages_pinned();
+  if (const auto failure = any_nic != 0 ? failure_of([&] { pool_.note_pages_pinned(); }) : std::nullopt) {
+    probe.problem = failure->what();
+  }
   std::string trouble = first_trouble(probe.problem.empty() ? ""
                                                             : fmt::format("{} on {} cannot register the pool: {}",
                                                                           probe.nic, host_name(), probe.problem));

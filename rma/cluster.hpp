@@ -32,6 +32,15 @@ class Cluster {
   // The pool of `rank`'s node, through that rank. Null for this node.
   RemotePool* pool_of(int rank);
 
+  // To be called just before one of the program's messages, in a job that spans nodes. `peer` gives the other rank, or
+  // -1 for one of another job, and is called only once this job has written something.
+  template <typename Peer>
+  void precede_message(Peer&& peer) {
+    mailbox_->poll(true);  // What this rank has been told must reach its node before the message does.
+    if (!causal_order_->has_begun()) return;
+    if (const int rank = peer(); rank >= 0 && node_of(rank) != node()) causal_order_->precede_message(rank);
+  }
+
   std::string_view transport_name() const { return transport_ ? transport_->name() : "shared-memory"; }
   // Why the transport is slower than the user may expect. Empty if it is not.
   const std::string& notice() const { return notice_; }

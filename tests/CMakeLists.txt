@@ -33,6 +33,7 @@ target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
 
 add_subdirectory(mpiio)
 add_subdirectory(model)
+add_subdirectory(simulation)
 add_subdirectory(scale)
 add_subdirectory(clients)
 add_subdirectory(hardware)

@@ -1,6 +1,6 @@
 // pmembb discard: gives up a file's pending data.
 
-#include "fcoll/file_table.hpp"
+#include "fcoll/rescue.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -35,7 +35,10 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
 Json remove_marks(const std::string& path) {
   Json places = Json::array();
   std::unique_ptr<RealFile> real;
-  if (failure_of([&] { real = RealFile::open_to_drain(path); })) return places;
+  if (const auto failure = failure_of([&] { real = RealFile::open_to_drain(path); })) {
+    if (failure->cause() != Cause::kNoSuchFile && failure->cause() != Cause::kBadFile) throw Error(*failure);
+    return places;
+  }
   for (const Marks marks(*real); const Mark& mark : marks.holders()) {
     places.push_back(marks.location(mark));
     Marks::remove(*real, mark);

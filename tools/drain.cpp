@@ -1,13 +1,6 @@
 // pmembb drain: finishes what ended jobs have left in the logs, alone or under mpiexec.
 
-#include <absl/strings/str_split.h>
-
-#include <filesystem>
-#include <set>
-
-#include "fcoll/takeover.hpp"
-#include "fcoll/dead_bursts.hpp"
-#include "fcoll/joint_drain.hpp"
+#include "fcoll/rescue.hpp"
 #include "ompi/open_mpi.hpp"
 #include "ompi/progress_hook.hpp"
 #include "tools/pools.hpp"
@@ -34,155 +27,25 @@ class ProgressBar {
   int percent_ = -1;
 };
 
-// Drains the files that the pools of one Job hold. All its ranks go through the same files in the same order.
-class Drain {
- public:
-  Drain(Job& job, Communicator comm, const Arguments& arguments)
-      : job_(job), group_(job.cluster(), std::move(comm)), arguments_(arguments) {}
-
-  Json run() {
-    group_.together([&] {
-      if (group_.leads_node()) reclaim_empty_logs(job_);
-    });
-    std::map<std::string, Json> bursts = arguments_.into.empty() ? finish_bursts() : std::map<std::string, Json>();
-    Json files = Json::array();
-    for (const std::string& path : arguments_.files.empty() ? logged_paths() : arguments_.files) {
-      auto finished = bursts.extract(std::filesystem::weakly_canonical(std::filesystem::absolute(path)));
-      Json file = finished ? std::move(finished.mapped()) : Json{{"path", path}, {"bytes_drained", 0}};
-      file["path"] = path;
-      const auto failure = failure_of([&] {
-        if (!file.contains("error")) file["bytes_drained"] = file["bytes_drained"].get<uint64_t>() + drain(path);
-      });
-      if (failure) file["error"] = failure->what();
-      files.push_back(std::move(file));
-    }
-    for (auto& [path, file] : bursts) files.push_back(std::move(file));
-    Json result{{"files", files}};
-    const auto damage = failure_of([&] { group_.together([&] { job_.pool().require_sound_tables(); }); });
-    if (damage) result["error"] = damage->what();
-    return result;
+// Drains the files that the pools of one Job hold.
+Json drain_pools(Job& job, Communicator comm, const Arguments& arguments) {
+  const Group group(job.cluster(), std::move(comm));
+  const auto new_bar = [&] {
+    return [bar = std::make_shared<ProgressBar>(group.is_root() && !arguments.json)](double done) { bar->show(done); };
+  };
+  Json result{{"files", Json::array()}};
+  for (const RescuedFile& file : rescue(job, group, {arguments.files, arguments.into, new_bar})) {
+    Json& listed = result["files"].emplace_back(Json{{"path", file.path}, {"bytes_drained", file.bytes_drained}});
+    if (!file.error.empty()) listed["error"] = file.error;
   }
-
- private:
-  // Returns what has become of the dead jobs' bursts on all nodes, by file.
-  std::map<std::string, Json> finish_bursts() {
-    const auto wanted = [&](const FileLog& log) {
-      const auto is_its_file = [&](const std::string& path) { return is_log_of(log, path); };
-      return group_.leads_node() && (arguments_.files.empty() || std::ranges::any_of(arguments_.files, is_its_file));
-    };
-    DeadBursts dead(job_.pool(), job_.files(), DeadBursts::Role::kOperator, wanted);
-    group_.meet();
-    std::string texts;
-    for (const auto& [path, bytes, failure] : dead.finish()) {
-      texts.append(fmt::format("{1}{0}{2}{0}{3}{0}", '\0', path, bytes, failure ? failure->what() : ""));
-    }
-    texts = group_.comm().gather(texts);
-    group_.comm().broadcast(texts);
-    const std::vector<std::string> fields = absl::StrSplit(texts, '\0');
-    std::map<std::string, Json> files;
-    for (size_t i = 0; i + 2 < fields.size(); i += 3) {
-      Json& file = files.try_emplace(fields[i], Json{{"path", fields[i]}, {"bytes_drained", 0}}).first->second;
-      file["bytes_drained"] = file["bytes_drained"].get<uint64_t>() + std::stoull(fields[i + 1]);
-      if (!fields[i + 2].empty()) file["error"] = fields[i + 2];
-    }
-    return files;
-  }
-
-  // The names that the logged files have now, on any node.
-  std::vector<std::string> logged_paths() {
-    std::string names;
-    for (const FileLog& log : FileLog::all(job_.pool())) {
-      std::shared_ptr<BufferedFile> file;
-      failure_of([&] { file = job_.files().add(log, log.path()); });
-      names.append(file ? file->real().path() : log.path()).push_back('\0');
-      if (file) job_.files().review(file);
-    }
-    names = group_.comm().gather(names);
-    group_.comm().broadcast(names);
-    const std::set<std::string> paths = absl::StrSplit(names, '\0', absl::SkipEmpty());
-    return {paths.begin(), paths.end()};
-  }
-
-  std::vector<FileLog> logs_of(const std::string& path) {
-    std::vector<FileLog> logs = group_.leads_node() ? FileLog::all(job_.pool()) : std::vector<FileLog>();
-    std::erase_if(logs, [&](const FileLog& log) { return !is_log_of(log, path); });
-    return logs;
-  }
-
-  uint64_t drain(const std::string& path) {
-    const std::vector<FileLog> logs = logs_of(path);
-    const bool logged = group_.meet({.sum = logs.size()}).sum != 0;
-    if (!logged && !arguments_.into.empty()) throw Error(Cause::kNoSuchFile, "there is no log of {}", quote(path));
-    std::shared_ptr<BufferedFile> file;
-    group_.together([&] {
-      if (std::ranges::any_of(logs, &FileLog::in_use_by_running_job)) {
-        throw Error(Cause::kFileInUse, "{} is in use by a running job, which will drain it or leave it", quote(path));
-      }
-      if (!arguments_.into.empty()) {
-        file = job_.files().add(RealFile::open(arguments_.into, O_WRONLY | O_CREAT, 0666));
-      } else if (logged && !std::filesystem::exists(path)) {
-        throw left_behind(path, "has been deleted or moved");
-      } else {
-        file = job_.files().add(RealFile::open_to_drain(path));
-      }
-    });
-    if (arguments_.into.empty()) {
-      take_over(job_, group_, *file, Purpose::kOperator);
-    } else {
-      redirect(logs, *file);
-    }
-
-    const uint64_t before = file->counters()[kBytesDrained];
-    ProgressBar bar(group_.is_root() && !arguments_.json);
-    drain_jointly(job_, group_, *file,
-                  {.salvage = true, .synced = true, .progress = [&](double done) { bar.show(done); }});
-    const auto strays = failure_of([&] {
-      for (const FileLog& log : logs) {
-        if (!log.exists()) continue;
-        throw left_behind(path, log.id().same_inode(file->real().id())
-                                    ? "has been changed by someone else since its job ended"
-                                    : "has been replaced by another file");
-      }
-    });
-    const uint64_t drained = group_.meet({.sum = file->counters()[kBytesDrained] - before}, strays).sum;
-    job_.files().review(file);
-    return drained;
-  }
-
-  // Makes logs those of another file, or of the same one whatever has happened to it.
-  void redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
-    job_.pool().expect_deferred_logs();
-    FileOffset end = 0;
-    group_.together([&] {
-      if (logs.size() > 1)
-        throw Error(Cause::kFileInUse, "several files of that name have logs, which cannot be merged");
-      for (FileLog log : logs) {
-        const DrainLock lock = DrainLock::take(log);
-        log.recover(false);
-        log.entry().kind = static_cast<uint64_t>(LogKind::kDeferred);  // From now on its mark decides.
-        for (const Segment& segment : log.segments()) end = std::max(end, segment.live().end);
-      }
-    });
-    group_.comm().reduce({&end, 1}, MPI_MAX);
-    group_.at_root([&] {
-      if (target.real().status().size < end) target.real().truncate(end);  // Or its size would pass for a truncation.
-    });
-    group_.together([&] {
-      for (FileLog log : logs) {
-        log.bind(target.real().id(), target.real().path(), target.real().status().modified);
-        if (!target.mark(log)) throw Error::system("cannot mark", target.real().path());
-      }
-    });
-  }
-
-  Job& job_;
-  const Group group_;
-  const Arguments& arguments_;
-};
+  const auto damage = failure_of([&] { group.together([&] { job.pool().require_sound_tables(); }); });
+  if (damage) result["error"] = damage->what();
+  return result;
+}
 
 Json drain_alone(const Arguments& arguments) {
   Job job({}, {.path = arguments.path}, nullptr, "--path", false);
-  return Drain(job, {}, arguments).run();
+  return drain_pools(job, {}, arguments);
 }
 
 // A node without a pool takes part with a temporary one, since the files may still have to be looked at.
@@ -196,7 +59,7 @@ Json drain_as(Communicator world, Communicator group, const Arguments& arguments
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
     warn(line);
   Json result{{"path", job.pool().file().path()}, {"owner", geteuid()}};
-  result.update(Drain(job, std::move(group), arguments).run());
+  result.update(drain_pools(job, std::move(group), arguments));
   return Json::array({result});
 }
 

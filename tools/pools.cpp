@@ -11,7 +11,6 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
-#include "logstore/file/real_file.hpp"
 
 namespace pmembb {
 namespace {
@@ -94,13 +93,6 @@ Json for_each_pool(const std::string& path, const std::function<Json()>& work) {
 
 std::unique_ptr<Pool> open_existing_pool(const std::string& path) {
   return std::make_unique<Pool>(PoolOptions{.path = path, .job = random_word(), .create = false});
-}
-
-bool is_log_of(const FileLog& log, const std::string& file) {
-  std::unique_ptr<RealFile> real;
-  failure_of([&] { real = RealFile::open_to_drain(file); });
-  return (real && real->id().same_inode(log.id())) ||
-         std::filesystem::weakly_canonical(std::filesystem::absolute(file)) == log.path();
 }
 
 void print_json(const Json& report) { fmt::print("{}\n", report.dump(2, ' ', true, Json::error_handler_t::replace)); }

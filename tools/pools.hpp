@@ -16,9 +16,6 @@ Json for_each_pool(const std::string& path, const std::function<Json()>& work);
 // The pool of the current user under `path`, as it is.
 std::unique_ptr<Pool> open_existing_pool(const std::string& path);
 
-// Whether a log is for `file`, by its name or by its inode.
-bool is_log_of(const FileLog& log, const std::string& file);
-
 // Prints `report` as JSON, or each pool through `print_pool`. Errors go to stderr too. Returns whether there were none,
 // in a pool or in its "files".
 bool print_report(const Json& pools, bool json, const std::function<void(const Json& pool)>& print_pool);

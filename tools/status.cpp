@@ -19,7 +19,7 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   const uint64_t modified = file->real().status().modified;
   const bool marked = std::ranges::binary_search(marks.holders(), Mark::of(log));
   if (log.segments().empty()) return "empty";
-  if (!marked || log.standing() == Standing::kAside) return "file changed";
+  if (!marked || log.state() == LogState::kSetAside) return "file changed";
   if (marks.holders().size() > 1) return "needs other nodes";
   return explains_time(log.entry(), modified) || marks.explain_time(modified) ? "ready to drain" : "file changed";
 }
@@ -31,20 +31,22 @@ Json describe(Pool& pool) {
   uint64_t used = 0;
   for (const FileLog& log : FileLog::all(pool)) {
     std::shared_ptr<BufferedFile> file;
-    failure_of([&] { file = table.add(log, log.path()); });
+    std::string state;
+    const auto failure = failure_of([&] { state = state_of(log, (file = table.add(log, log.path())).get()); });
+    if (failure) state = failure->what();
     const uint64_t bytes = log.unwritten_bytes();
     files.push_back({{"path", file ? file->real().path() : log.path()},
                      {"pending_bytes", bytes},
                      {"drain", name_of(log.mode())},
                      {"job_alive", log.in_use_by_running_job()},
-                     {"state", state_of(log, file.get())}});
+                     {"state", state}});
     pending += bytes;
     used += log.segments().size() * pool.geometry().segment_size;
   }
   return {{"medium", name_of(pool.medium().kind())},
           {"format", kFormatVersion},
           {"ready", pool.state().ready != 0},
-          {"job_alive", pool.used_elsewhere()},
+          {"job_alive", pool.locks().used_elsewhere()},
           {"capacity_bytes", pool.geometry().size},
           {"used_bytes", used},
           {"pending_bytes", pending},

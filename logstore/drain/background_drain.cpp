@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "base/thread.hpp"
 #include "logstore/drain/node_drain.hpp"
 
 namespace pmembb {
@@ -38,9 +37,9 @@ void BackgroundDrain::start(const std::shared_ptr<BufferedFile>& file, Goal goal
   task.request = ++requests_;
   if (urgent || added) {
     task.due = nanoseconds() + (urgent ? 0 : kPause);
-    wake_.notify_one();
+    worker_.wake();
   }
-  if (!thread_.joinable()) thread_ = start_thread("pmembb-drain", [this] { run(); });
+  worker_.start("pmembb-drain", [this] { run(); });
 }
 
 void BackgroundDrain::set_rate(const BufferedFile& file, uint64_t rate) {
@@ -62,8 +61,7 @@ void BackgroundDrain::stop() {
     stopping_ = true;
     tasks_.clear();
   }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  worker_.join();
 }
 
 void BackgroundDrain::run() {
@@ -72,11 +70,11 @@ void BackgroundDrain::run() {
     const auto next = std::ranges::min_element(tasks_, {}, [](const auto& item) { return item.second.due; });
     const uint64_t now = nanoseconds();
     if (next == tasks_.end()) {
-      wake_.wait(lock);
+      worker_.sleep(lock);
       continue;
     }
     if (next->second.due > now) {
-      wake_.wait_for(lock, std::chrono::nanoseconds(next->second.due - now));
+      worker_.sleep(lock, next->second.due - now);
       continue;
     }
     Task task = next->second;
@@ -124,6 +122,7 @@ bool BackgroundDrain::serve(Task& task) {
     task.due = quiet_until;
     return false;
   }
+  if (!log->live() || is_undecided(log->state())) return true;  // Deciding takes MPI.
   if (file.abandoned()) {
     file.discard(*log);
     return true;
@@ -137,7 +136,7 @@ bool BackgroundDrain::serve(Task& task) {
       task.rate == 0 ? kDefaultBlockSize : std::clamp(std::bit_floor(task.rate / 8), kPage, kDefaultBlockSize);
   const bool finished =
       write_node_log(file, *log, {.dense_only = !everything, .block_size = block_size, .proceed = proceed});
-  if (retire_if_sole_holder(file, *log)) file.remove_if_unused(*log);
+  if (free_drained_records(file, *log)) file.remove_if_unused(*log);
   if (log->exists()) postpone_write_behind(*log);
   if (everything && !finished) task.due = nanoseconds();
   if (finished) file.set_failure(std::nullopt);
@@ -156,7 +155,7 @@ bool BackgroundDrain::pace(const Task& task, const FileLog& log, uint64_t bytes)
     const uint64_t allowed = clock;
     if (rate == 0) return true;
     if (allowed > now) {
-      wake_.wait_for(lock, std::chrono::nanoseconds(std::min(allowed - now, kRetry)));
+      worker_.sleep(lock, std::min(allowed - now, kRetry));
     } else if (clock.replace(allowed, std::max(allowed, now - kRetry) + bytes * kSecond / rate)) {
       return true;
     }

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 
+#include "base/worker.hpp"
 #include "logstore/file/buffered_file.hpp"
 
 namespace pmembb {
@@ -45,11 +44,10 @@ class BackgroundDrain {
   bool pace(const Task& task, const FileLog& log, uint64_t bytes);
 
   std::mutex mutex_;
-  std::condition_variable wake_;
   std::map<const BufferedFile*, Task> tasks_;
   uint64_t requests_ = 0;
   bool stopping_ = false;
-  std::thread thread_;
+  Worker worker_;
 };
 
 }  // namespace pmembb

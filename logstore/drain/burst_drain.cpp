@@ -19,7 +19,7 @@ bool drain_with(BufferedFile& file, FileLog& log, FileOffset end, Write&& write)
   const auto failure = failure_of([&] {
     dismiss_helpers(log);
     finished = write();
-    log.free_written();
+    free_drained_records(file, log);
   });
   if (failure) throw Error(*note_outcome(file, log, failure));
   if (finished && end == kEndOfLog) note_outcome(file, log, std::nullopt);

@@ -1,15 +1,14 @@
 #include "logstore/drain/burst_timer.hpp"
 
-#include "base/thread.hpp"
 #include "logstore/drain/burst_drain.hpp"
 
 namespace pmembb {
 namespace {
 
 // Writers that add nothing for a whole tick have paused.
-constexpr std::chrono::milliseconds kTick{10};
+constexpr uint64_t kTick = kSecond / 100;
 // A program that writes again within this time finds its pages still there.
-constexpr std::chrono::seconds kTrimDelay{3};
+constexpr uint64_t kTrimDelay = 3 * kSecond;
 constexpr uint64_t kKeptBytes = 40 * kMiB;
 
 }  // namespace
@@ -19,15 +18,14 @@ BurstTimer::~BurstTimer() {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  worker_.join();
 }
 
 void BurstTimer::watch(const std::shared_ptr<BufferedFile>& file, const FileLog& log) {
   const std::lock_guard lock(mutex_);
-  if (!thread_.joinable()) thread_ = start_thread("pmembb-bursts", [this] { run(); });
+  worker_.start("pmembb-bursts", [this] { run(); });
   watched_.try_emplace(log.token(), Watched{file, log}).first->second.renewed = true;
-  if (!ticking_) wake_.notify_one();
+  if (!ticking_) worker_.wake();
 }
 
 void BurstTimer::run() {
@@ -36,20 +34,21 @@ void BurstTimer::run() {
   while (!stopping_) {
     ticking_ = !watched_.empty();
     if (!ticking_) {
-      if (wake_.wait_for(lock, kTrimDelay, has_work)) continue;
+      worker_.sleep(lock, kTrimDelay);
+      if (has_work()) continue;
       lock.unlock();
       failure_of([&] { pool_.trim(kKeptBytes); });  // The memory goes with the job at the latest.
       lock.lock();
-      wake_.wait(lock, has_work);
+      while (!has_work()) worker_.sleep(lock);
       continue;
     }
-    wake_.wait_for(lock, kTick, [&] { return stopping_.load(); });
+    worker_.sleep(lock, kTick);
     for (auto next = watched_.begin(); next != watched_.end() && !stopping_;) {
       next->second.renewed = false;
       Watched watched = next->second;
       lock.unlock();
-      bool done = true;
-      failure_of([&] { done = serve(watched); });  // The file keeps the failure for its next sync or close.
+      bool done = false;
+      failure_of([&] { done = serve(watched); });  // The file keeps a drain's failure for its next sync or close.
       lock.lock();
       next->second.progress = watched.progress;
       next = done && !next->second.renewed ? watched_.erase(next) : std::next(next);

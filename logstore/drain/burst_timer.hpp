@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 
+#include "base/worker.hpp"
 #include "logstore/file/buffered_file.hpp"
 
 namespace pmembb {
@@ -43,10 +42,9 @@ class BurstTimer {
   std::atomic<int> holds_ = 0;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
-  std::condition_variable wake_;
   std::map<uint64_t, Watched> watched_;  // By token.
   bool ticking_ = false;
-  std::thread thread_;
+  Worker worker_;
 };
 
 }  // namespace pmembb

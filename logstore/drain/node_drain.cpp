@@ -16,6 +16,7 @@ constexpr uint64_t kStep = 16 * kMiB;
 }  // namespace
 
 bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
+  if (is_undecided(log.state())) throw InterruptedLog();
   const uint64_t cut = log.seal();
   FileOffset start = drain.range.end;
   bool size_recorded = false;
@@ -57,15 +58,20 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
     }
     // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
     log.holds_bursts() && log.in_use_by_running_job() ? file.secure_bursts() : file.secure_drained(drain.synced);
+    writer.require_nothing_lost();
   }
   if (drain.range.first == 0) log.advance(cut, done);
   return done == drain.range.end;
 }
 
-bool retire_if_sole_holder(BufferedFile& file, FileLog& log) {
-  file.real().status();  // Refreshes a client's cache of attributes.
-  const Marks marks(file.real());
-  if (!std::ranges::all_of(marks.holders(), [&](const Mark& mark) { return mark == Mark::of(log); })) return false;
+bool free_drained_records(BufferedFile& file, FileLog& log, const std::function<bool()>& overlaps_others) {
+  const auto has_other_marks = [&] {
+    file.real().status();  // Refreshes a client's cache of attributes.
+    return std::ranges::any_of(Marks(file.real()).holders(), [&](const Mark& mark) { return mark != Mark::of(log); });
+  };
+  if (!log.holds_bursts() && (is_undecided(log.state()) || (overlaps_others ? overlaps_others() : has_other_marks()))) {
+    return false;
+  }
   log.free_written();
   return true;
 }

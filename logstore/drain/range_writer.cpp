@@ -47,6 +47,10 @@ FileOffset RangeWriter::write(const Extent& range, const Gate& gate) {
   return range.end;
 }
 
+void RangeWriter::require_nothing_lost() const {
+  if (file_.write_back_failures() != earlier_failures_) throw Error::system("cannot write", file_.real().path(), EIO);
+}
+
 void RangeWriter::write_contiguous(const Block& block, std::span<const Piece> pieces) {
   const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
   const Extent extent{pieces.front().offset, pieces.back().end()};

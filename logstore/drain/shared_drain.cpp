@@ -34,6 +34,7 @@ void write_blocks(BufferedFile& file, FileLog& log) {
       witness.announce(block);
       writer.write(block, [](const Extent&) { return true; });
       file.secure_bursts();
+      writer.require_nothing_lost();
     }
     offer.unfinished.add(-1);
   }
@@ -60,13 +61,13 @@ DrainLock help_until_locked(BufferedFile& file, FileLog& log) {
   DrainOffer& offer = offer_of(log);
   for (;; pool.pause(true)) {
     if (auto lock = DrainLock::try_take(log, true)) return std::move(*lock);
-    if (offer.rest == 0 || offer.helpers >= kMostHelpers || !pool.try_begin_helping(log.slot())) continue;
+    if (offer.rest == 0 || offer.helpers >= kMostHelpers || !pool.locks().try_begin_helping(log.name())) continue;
     // An offer that is open now stays the same until this process has stopped helping. The holder meets a failure
     // again.
     if (log.exists() && offer.rest != 0 && offer.helpers.add(1) < kMostHelpers) {
       failure_of([&] { write_blocks(file, log); });
     }
-    pool.end_helping(log.slot());
+    pool.locks().end_helping(log.name());
   }
 }
 
@@ -76,7 +77,7 @@ void dismiss_helpers(const FileLog& log) {
   offer.rest = 0;
   // A helper announces itself before it looks at the offer, and this looks for helpers after closing it.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  while (log.pool().anyone_helping(log.slot())) log.pool().pause(true);
+  while (log.pool().locks().anyone_helping(log.name())) log.pool().pause(true);
   offer.end = 0;
 }
 

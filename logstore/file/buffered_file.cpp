@@ -17,7 +17,8 @@ void BufferedFile::OwnChange::renew() {
   const uint64_t now = nanoseconds(CLOCK_REALTIME);
   if (log_->entry().own_changes > 1 && now - entry.own_change_began < kSecond) return;
   entry.own_change_began = now;
-  if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.own_changes);  // Before the change it announces.
+  if (entry.has_durable_records != 0)
+    file_.pool().medium().persist(entry.own_changes);  // Before the change it announces.
 }
 
 BufferedFile::OwnChange::~OwnChange() {
@@ -26,7 +27,7 @@ BufferedFile::OwnChange::~OwnChange() {
     const auto log = log_ && log_->exists() ? log_ : file_.log();
     if (!log) return;
     FileEntry& entry = log->entry();
-    file_.real().flush();
+    file_.write_back(false);
     const uint64_t modified = file_.real().status().modified;
     if (entry.own_changes > 1) {
       entry.modified.raise(modified);
@@ -42,13 +43,13 @@ BufferedFile::OwnChange::~OwnChange() {
 
 void BufferedFile::count_handles(int change) {
   const std::lock_guard lock(mutex_);
+  pool_.locks().set_open(real_->id().inode, handles_ + change != 0);
   handles_ += change;
-  pool_.set_open(real_->id().inode, handles_ != 0);
 }
 
 bool BufferedFile::abandoned() const {
   return !has_handles() && !real_->opened_nameless() && real_->status().deleted &&
-         !pool_.open_elsewhere(real_->id().inode);
+         !pool_.locks().open_elsewhere(real_->id().inode);
 }
 
 bool BufferedFile::mark(const FileLog& log) {
@@ -71,10 +72,15 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
   FileEntry& entry = log->entry();
   entry.mode = static_cast<uint64_t>(mode);
   entry.independent = 0;
-  log->register_user();
-  if (entry.marked == 0 && !mark(*log)) {
+  bool marked = false;
+  const auto failure = failure_of([&] {
+    log->register_user();
+    marked = entry.marked != 0 || mark(*log);
+  });
+  if (!marked) {
     log->add_writers(-1);
-    if (log->begin_leaving()) log->free();
+    remove_if_unused(*log);
+    if (failure) throw Error(*failure);
     return std::nullopt;
   }
   pool_.state().local_changes.add(1);
@@ -92,7 +98,7 @@ void BufferedFile::persist() {
   const bool marked_lately = log && log->entry().real_file_unsynced != 0;
   if (unsynced_.exchange(false) || marked_lately) {
     try {
-      real_->sync();
+      write_back(true);
     } catch (const Error&) {
       unsynced_ = true;
       throw;
@@ -103,27 +109,32 @@ void BufferedFile::persist() {
   if (auto bursts = burst_log(); bursts && failure()) bursts->persist();
 }
 
-void BufferedFile::secure_drained(bool synced) {
-  if (synced || pool_.medium().persistent()) {
-    real_->sync();
-  } else {
-    real_->flush();
-  }
-}
+void BufferedFile::secure_drained(bool synced) { write_back(synced || pool_.medium().persistent()); }
 
 void BufferedFile::secure_bursts() {
   // After a failed sync or close, though, the log has been made persistent.
-  if (const auto log = burst_log(); log && log->entry().has_durable_records != 0) real_->sync();
+  if (const auto log = burst_log(); log && log->entry().has_durable_records != 0) write_back(true);
   note_unsynced();
   publish();
 }
 
 void BufferedFile::publish() {
-  if (!real_->cached_by_node() || !unpublished_.exchange(false)) return;
-  const auto failure = failure_of([&] { real_->flush(); });
+  if (!real_->cached_by_node()) return;
+  const std::lock_guard lock(write_back_mutex_);  // Another thread may be in the middle of it.
+  if (!unpublished_.exchange(false)) return;
+  const auto failure = failure_of([&] { write_back(false); });
   pool_.state().local_changes.add(1);
   if (!failure) return;
+  unpublished_ = true;
+  throw Error(*failure);
+}
+
+void BufferedFile::write_back(bool synced) {
+  const std::lock_guard writing_back(write_back_mutex_);
+  const auto failure = failure_of([&] { synced ? real_->sync() : real_->flush(); });
+  if (!failure) return;
   const std::lock_guard lock(mutex_);
+  ++write_back_failures_;
   lost_write_ = failure;
   throw Error(*failure);
 }
@@ -133,19 +144,24 @@ std::optional<Error> BufferedFile::take_lost_write() {
   return std::exchange(lost_write_, std::nullopt);
 }
 
-void BufferedFile::remove_if_unused(const FileLog& given) {
-  FileLog log = given;
-  if (!log.begin_leaving()) return;
-  if (log.holds_bursts()) return log.free();
-  if (log.entry().modified == real_->status().modified) Marks::add_departure_note(*real_, pool_.id(), log.entry().modified);
-  Marks::remove(*real_, Mark::of(log));
-  log.free();
+void BufferedFile::remove_if_unused(FileLog log) {
+  if (log.leave_if_unused()) finish_leaving(log);
 }
 
 void BufferedFile::discard(FileLog log) {
-  log.drop();
-  if (!log.holds_bursts()) Marks::remove(*real_, Mark::of(log));
-  log.free();
+  log.take_step(LogEvent::kLeave);
+  finish_leaving(log);
+}
+
+void BufferedFile::finish_leaving(FileLog log) {
+  const uint64_t modified = log.entry().modified;
+  const bool has_mark = !log.holds_bursts();
+  if (log.state() != LogState::kLeaving) return;
+  if (has_mark) {
+    if (modified == real_->status().modified) Marks::add_departure_note(*real_, pool_.id(), modified);
+    Marks::remove(*real_, Mark::of(log));
+  }
+  log.take_step(LogEvent::kRemove);
 }
 
 void BufferedFile::set_failure(const std::optional<Error>& failure) {

@@ -8,7 +8,7 @@
 #include "logstore/file/counters.hpp"
 #include "logstore/file/marks.hpp"
 #include "logstore/file/real_file.hpp"
-#include "logstore/log/file_log.hpp"
+#include "logstore/log/drain_lock.hpp"
 
 namespace pmembb {
 
@@ -66,14 +66,21 @@ class BufferedFile {
   // The same for bursts, which have been promised nothing that the real file's cache would not give.
   void secure_bursts();
   // Lets other nodes see what this one has written to the real file, once they have had a message from it.
-  // A failure is kept for `take_lost_write` too, since a client reports it only once.
   void publish();
+
+  // Sends what this node has written to the file system's servers, and with `synced` to their disks. The system reports
+  // a failure of that only once, to whoever asks first, whosever bytes it has lost. So each is also counted, for the
+  // drains that are under way, and kept for the program's next sync or close.
+  void write_back(bool synced);
+  uint64_t write_back_failures() const { return write_back_failures_; }
   std::optional<Error> take_lost_write();
 
-  // Removes the mark and frees the log, if it is empty and has no writers.
-  void remove_if_unused(const FileLog& log);
+  // Removes the log and its mark, if it is empty and has no writers.
+  void remove_if_unused(FileLog log);
   // The same, after dropping its records. The caller holds the drain lock.
   void discard(FileLog log);
+  // Takes the remaining steps for a log that is leaving. Anyone may, any number of times.
+  void finish_leaving(FileLog log);
 
   // The failure of a background drain, kept for the next call that can return it.
   void set_failure(const std::optional<Error>& failure);
@@ -95,6 +102,8 @@ class BufferedFile {
   std::atomic<bool> unpublished_ = false;
   std::atomic<bool> program_told_ = false;
   std::atomic<uint64_t> burst_round_ = 0;
+  std::atomic<uint64_t> write_back_failures_ = 0;
+  std::recursive_mutex write_back_mutex_;  // Held until a failure has been counted.
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
   std::optional<Error> lost_write_;

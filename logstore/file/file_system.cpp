@@ -1,22 +1,21 @@
 #include "logstore/file/file_system.hpp"
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <mutex>
-#include <vector>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
+#include "base/system_call.hpp"
 
 namespace pmembb {
 namespace {
@@ -28,18 +27,10 @@ constexpr std::array<uint32_t, 8> kLocalTypes{
 
 // All FUSE file systems have one magic number, and 9p caches or not by an option. The mount table tells them apart.
 bool is_coherent_mount(dev_t device) {
-  const std::string number = fmt::format("{}:{}", major(device), minor(device));
-  std::ifstream table("/proc/self/mountinfo");
-  for (std::string line; std::getline(table, line);) {
-    const std::vector<std::string> fields = absl::StrSplit(line, ' ');
-    if (fields.size() < 10 || fields[2] != number) continue;
-    const std::string& type = fields.end()[-3];
-    const bool caches = std::ranges::any_of(std::array{"cache", "loose", "mmap"}, [&](const char* option) {
-      return absl::StrContains(fields.back(), option);
-    });
-    return type == "fuse.glusterfs" || (type == "9p" && !caches);
-  }
-  return false;
+  const std::optional<Mount> mount = mount_of(device);
+  const auto has = [&](const char* option) { return absl::StrContains(mount->options, option); };
+  return mount && (mount->type == "fuse.glusterfs" ||
+                   (mount->type == "9p" && std::ranges::none_of(std::array{"cache", "loose", "mmap"}, has)));
 }
 
 }  // namespace
@@ -50,14 +41,14 @@ FileSystem FileSystem::of(const Descriptor& file, uint64_t device, const std::st
   const std::lock_guard lock(mutex);
   if (const auto found = known.find(device); found != known.end()) return found->second;
   struct statfs status{};
-  if (fstatfs(file.get(), &status) != 0) throw Error::system("cannot examine", path);
+  if (retrying([&] { return fstatfs(file.get(), &status); }) != 0) throw Error::system("cannot examine", path);
   const auto type = static_cast<uint32_t>(status.f_type);
   FileSystem facts{.fuse = type == FUSE_SUPER_MAGIC};
   facts.close_to_open = facts.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
                         type == SMB2_SUPER_MAGIC;
   facts.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
   facts.attributes = fgetxattr(file.get(), "user.pmembb", nullptr, 0) >= 0 || errno == ENODATA;
-  if (facts.attributes || errno == ENOTSUP) known[device] = facts;
+  if (facts.attributes || errno == ENOTSUP) known[device] = facts;  // Otherwise marks are looked for in both places.
   return facts;
 }
 
@@ -66,12 +57,16 @@ bool is_coherent_between_nodes(const std::string& path) {
   std::filesystem::path place = path;
   struct stat status{};
   if (stat(place.c_str(), &status) != 0) {
-    std::error_code not_a_link;
-    for (int links = 0; links < 40 && std::filesystem::is_symlink(place, not_a_link); ++links) {
-      place = place.parent_path() / std::filesystem::read_symlink(place, not_a_link);
+    if (!means_absent(errno) && errno != EACCES && errno != ENAMETOOLONG && errno != ELOOP) return false;
+    std::array<char, PATH_MAX> target;
+    for (int links = 0; links < 40; ++links) {
+      const ssize_t size = readlink(place.c_str(), target.data(), target.size());
+      if (size < 0) break;
+      place = place.parent_path() / std::string_view(target.data(), size);
     }
     place = place.parent_path() / ".";
-    if (stat(place.c_str(), &status) != 0) return true;  // The open fails, whoever tries it.
+    // Without a folder the open fails, whoever tries it.
+    if (stat(place.c_str(), &status) != 0) return means_absent(errno) || errno == EACCES;
   }
   static std::mutex mutex;
   static auto& known = *new std::map<dev_t, bool>;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -9,7 +10,9 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
 #include "base/host.hpp"
+#include "base/system_call.hpp"
 
 namespace pmembb {
 namespace {
@@ -39,8 +42,10 @@ std::vector<std::string> list_attributes(const RealFile& file) {
     if (size >= 0 || (errno != ERANGE && errno != ENODATA && errno != EINTR)) break;
     if (errno == ERANGE) list.resize(XATTR_LIST_MAX);
   }
-  if (size < 0 && errno != ENOTSUP && errno != ESTALE && errno != ENOENT) {
-    throw Error::system("cannot list the attributes of", file.path());
+  // A file system that is known to have attributes cannot stop having them.
+  if (const int reason = errno;
+      size < 0 && (reason != ENOTSUP || file.keeps_attributes()) && !file.deleted_elsewhere(reason)) {
+    throw Error::system("cannot list the attributes of", file.path(), reason);
   }
   list.resize(std::max<ssize_t>(size, 0));
   std::vector<std::string> names = absl::StrSplit(list, '\0', absl::SkipEmpty());
@@ -50,10 +55,7 @@ std::vector<std::string> list_attributes(const RealFile& file) {
 
 std::vector<std::string> list_folder(const RealFile& file) {
   std::vector<std::string> names;
-  std::error_code missing;
-  for (const auto& item : std::filesystem::directory_iterator(folder_of(file), missing)) {
-    names.push_back(item.path().filename());
-  }
+  for_each_name(folder_of(file), [&](std::string_view name) { return names.emplace_back(name), true; });
   return names;
 }
 
@@ -97,19 +99,27 @@ bool add_to_folder(const RealFile& file, const std::string& name, const std::str
 void remove_name(const RealFile& file, const std::string& name) {
   const int reason = change_attribute(file, [&](int number) { return fremovexattr(number, name.c_str()); });
   if (reason == 0) return;
+  if (reason != ENODATA && reason != ENOTSUP && reason != EACCES && reason != EPERM) {
+    if (file.deleted_elsewhere(reason)) return;
+    throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
+  }
   const std::string folder = folder_of(file);
   if (unlink(fmt::format("{}/{}", folder, name).c_str()) == 0) {
     rmdir(folder.c_str());
-  } else if (reason != ENODATA && reason != ENOTSUP && reason != ESTALE && reason != ENOENT) {
-    throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
+  } else if (!means_absent(errno) || reason == EACCES || reason == EPERM) {
+    throw Error::system("cannot remove pmembb's mark from", file.path(), means_absent(errno) ? reason : errno);
   }
+}
+
+bool lacks_attributes(const RealFile& file) {
+  return !file.keeps_attributes() && fgetxattr(file.descriptor().get(), kSignpost, nullptr, 0) < 0 && errno == ENOTSUP;
 }
 
 bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
   if (set_attribute(file, name, value)) return true;
   if (!add_to_folder(file, name, value)) return false;
   // If there is no room even for the signpost, whoever removes another mark puts it up.
-  if (set_attribute(file, kSignpost) || !file.keeps_attributes() || !list_attributes(file).empty()) return true;
+  if (set_attribute(file, kSignpost) || lacks_attributes(file) || !list_attributes(file).empty()) return true;
   remove_name(file, name);
   return false;
 }
@@ -183,6 +193,18 @@ void Marks::remove(const RealFile& file, const Mark& mark) {
   if (!rest.signposted_) return;
   remove_name(file, kSignpost);
   if (!Marks(file, true).holders_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
+}
+
+Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable) {
+  std::vector<std::string> places;
+  for (const Mark& mark : unreachable) places.push_back(quote(marks.location(mark)));
+  return Error(
+             Cause::kFileInUse,
+             "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
+             "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
+             "file as it is",
+             quote(file.path()), fmt::join(places, ", "))
+      .worth_telling();
 }
 
 }  // namespace pmembb

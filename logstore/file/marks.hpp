@@ -58,4 +58,7 @@ class Marks {
   bool has_folder_ = false;
 };
 
+// The error for a file with marks of pools that this job does not have.
+Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
+
 }  // namespace pmembb

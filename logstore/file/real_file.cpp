@@ -10,6 +10,8 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
+#include "base/system_call.hpp"
 #include "base/units.hpp"
 
 namespace pmembb {
@@ -17,8 +19,6 @@ namespace {
 
 // How long a FUSE client such as GlusterFS's trusts its caches, even across an open.
 constexpr uint64_t kClientCacheLife = kSecond;
-
-bool other_nodes_write = false;
 
 uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSecond + time.tv_nsec; }
 
@@ -33,9 +33,13 @@ Descriptor open_widely(const std::string& path, int flags, mode_t mode = 0) {
 
 }  // namespace
 
-RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
+RealFile::RealFile(Descriptor file, std::string path, Writers writers)
+    : file_(std::move(file)), path_(std::move(path)), writers_(writers) {
   struct statx status{};
-  if (statx(file_.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_NLINK | STATX_INO | STATX_BTIME, &status) != 0) {
+  constexpr unsigned kFields = STATX_TYPE | STATX_NLINK | STATX_INO | STATX_BTIME;
+  const int flags = retrying([&] { return fcntl(file_.get(), F_GETFL); });
+  access_ = flags & O_ACCMODE;
+  if (flags < 0 || retrying([&] { return statx(file_.get(), "", AT_EMPTY_PATH, kFields, &status); }) != 0) {
     throw Error::system("cannot examine", path_);
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
@@ -44,7 +48,11 @@ RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), 
 
   // Birth times can be as coarse as a timer tick, so add the generation where there is one.
   long generation = 0;
-  if (!file_system_.close_to_open) ioctl(file_.get(), FS_IOC_GETVERSION, &generation);
+  const auto ask = [&] { return ioctl(file_.get(), FS_IOC_GETVERSION, &generation); };
+  if (!file_system_.close_to_open && retrying(ask) != 0 && errno != ENOTTY && errno != ENOTSUP && errno != EINVAL &&
+      errno != ENOSYS) {
+    throw Error::system("cannot examine", path_);
+  }
   const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
   opened_nameless_ = status.stx_nlink == 0;
   block_size_ = status.stx_blksize;
@@ -53,46 +61,53 @@ RealFile::RealFile(Descriptor file, std::string path) : file_(std::move(file)), 
     path_ = this->path();  // Marks beside it need its true folder.
 }
 
-void RealFile::expect_other_nodes() { other_nodes_write = true; }
-
-std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mode_t mode) {
+std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mode_t mode, Writers writers) {
   // A client may still know the name of a file that another node has deleted. This call is one that it cannot answer
   // by itself, and whose failure makes it look the name up again.
-  if (other_nodes_write) listxattr(path.c_str(), nullptr, 0);
+  if (writers == Writers::kSeveralNodes) listxattr(path.c_str(), nullptr, 0);
   Descriptor file = open_widely(path, flags | O_NOCTTY | O_NONBLOCK, mode);
   if (!file) throw Error::system("cannot open", path);
-  return std::make_unique<RealFile>(std::move(file), path);
+  return std::make_unique<RealFile>(std::move(file), path, writers);
 }
 
-std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path) {
-  return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY);
+std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path, Writers writers) {
+  return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY, 0, writers);
 }
 
 std::string RealFile::path() const {
   std::array<char, PATH_MAX> text;
-  const ssize_t size = readlink(file_.link().c_str(), text.data(), text.size());
+  const ssize_t size = retrying([&] { return readlink(file_.link().c_str(), text.data(), text.size()); });
   const std::string_view name(text.data(), std::max<ssize_t>(size, 0));
   return name.empty() || name.ends_with(" (deleted)") ? path_ : std::string(name);
 }
 
 RealFile::Status RealFile::status() const {
   // A FUSE client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
-  if (other_nodes_write && file_system_.fuse && writable()) std::ignore = fchown(file_.get(), -1, -1);
+  const bool renews = writers_ == Writers::kSeveralNodes && file_system_.fuse && writable();
   struct statx status{};
-  if (statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status) !=
-      0) {
-    if (errno == ESTALE || errno == ENOENT) return {.deleted = true};  // By another node.
-    throw Error::system("cannot examine", path());
-  }
-  return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink == 0};
+  const auto ask = [&] {
+    if (renews && fchown(file_.get(), -1, -1) != 0 && errno != EPERM && errno != ENOSYS && errno != ENOTSUP) return -1;
+    return statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status);
+  };
+  if (retrying(ask) == 0) return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink == 0};
+  const int reason = errno;
+  if (!deleted_elsewhere(reason)) throw Error::system("cannot examine", path(), reason);
+  return {.deleted = true};
 }
 
-bool RealFile::writable() const { return (fcntl(file_.get(), F_GETFL) & O_ACCMODE) != O_RDONLY; }
-
-bool RealFile::readable() const { return (fcntl(file_.get(), F_GETFL) & O_ACCMODE) != O_WRONLY; }
+bool RealFile::deleted_elsewhere(int number) const {
+  if ((number != ESTALE && number != ENOENT) || opened_nameless_) return false;
+  const std::string name = path();
+  listxattr(name.c_str(), nullptr, 0);  // As in `open`.
+  struct stat status{};
+  return stat(name.c_str(), &status) == 0 ? status.st_ino != id_.inode : means_absent(errno);
+}
 
 void RealFile::share_access(const RealFile& other) {
-  if (dup3(other.file_.get(), file_.get(), O_CLOEXEC) < 0) throw Error::system("cannot open", path());
+  if (retrying([&] { return dup3(other.file_.get(), file_.get(), O_CLOEXEC); }) < 0) {
+    throw Error::system("cannot open", path());
+  }
+  access_ = other.access_.load();
 }
 
 void RealFile::make_writable() {
@@ -165,7 +180,11 @@ void RealFile::renew_attributes() const {
   constexpr size_t kBlock = 4 * kKiB;
   alignas(kBlock) std::array<std::byte, kBlock> block;
   const Descriptor direct = Descriptor::open(file_.link(), O_RDONLY | O_DIRECT);
-  if (!direct || pread(direct.get(), block.data(), block.size(), 0) <= 0) fdatasync(file_.get());
+  if (direct && pread(direct.get(), block.data(), block.size(), 0) > 0) return;
+  const int reason = retrying([&] { return fdatasync(file_.get()); }) == 0 ? 0 : errno;
+  if (reason != 0 && reason != EINVAL && reason != EROFS && !deleted_elsewhere(reason)) {
+    throw Error::system("cannot examine", path(), reason);
+  }
 }
 
 void RealFile::revalidate() const {
@@ -174,13 +193,15 @@ void RealFile::revalidate() const {
     // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
     const std::filesystem::path name = path();
     const uint64_t expiry = nanoseconds() + kClientCacheLife;
-    std::error_code unreadable;
-    std::filesystem::directory_iterator item(name.parent_path(), unreadable);
-    while (item != end(item) && item->path() != name && nanoseconds() < expiry) item.increment(unreadable);
+    const auto go_on = [&](std::string_view other) { return other != name.filename() && nanoseconds() < expiry; };
+    const auto failure = failure_of([&] { for_each_name(name.parent_path(), go_on); });
+    if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
     if (!writable()) renew_attributes();
   }
   status();
-  posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
+  if (const int reason = posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED)) {
+    throw Error::system("cannot drop the cached pages of", path(), reason);
+  }
 }
 
 }  // namespace pmembb

@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,16 +24,17 @@ class RealFile {
     bool deleted;
   };
 
-  RealFile(Descriptor file, std::string path);
+  // If other nodes may write to a file, round trips are spent on getting past what this node has cached of it.
+  enum class Writers { kThisNode, kSeveralNodes };
+
+  RealFile(Descriptor file, std::string path, Writers writers = Writers::kThisNode);
   virtual ~RealFile() = default;
 
-  // From now on, spends round trips on getting past what this node has cached of names and sizes.
-  static void expect_other_nodes();
-
   // O_WRONLY allows reading too, where the file's permissions do.
-  static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0);
+  static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0,
+                                        Writers writers = Writers::kThisNode);
   // For writing if that is allowed, else for reading.
-  static std::unique_ptr<RealFile> open_to_drain(const std::string& path);
+  static std::unique_ptr<RealFile> open_to_drain(const std::string& path, Writers writers = Writers::kThisNode);
 
   const FileId& id() const { return id_; }
   // As with O_TMPFILE.
@@ -47,11 +49,14 @@ class RealFile {
   std::string path() const;
   // As the file system's servers see it.
   Status status() const;
+  // Whether a call on the descriptor has failed with `number` because another node has deleted the file. A client also
+  // gives such errors when it loses its server, so the file's name must be gone too.
+  bool deleted_elsewhere(int number) const;
 
   // Makes this object write through the descriptor of `other`, which is open for writing on the same file.
   void share_access(const RealFile& other);
-  bool writable() const;
-  bool readable() const;
+  bool writable() const { return access_ != O_RDONLY; }
+  bool readable() const { return access_ != O_WRONLY; }
   // The same, through a new descriptor, if this one is only for reading.
   void make_writable();
 
@@ -78,6 +83,8 @@ class RealFile {
 
   Descriptor file_;
   std::string path_;
+  const Writers writers_;
+  std::atomic<int> access_;
   FileId id_;
   uint64_t block_size_;
   bool opened_nameless_;

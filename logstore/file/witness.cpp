@@ -19,7 +19,7 @@ Extent extent_of(FileOffset offset, uint64_t summary) {
 
 void Witness::observe(const RealFile& file) {
   const RealFile::Status status = file.status();
-  const std::lock_guard lock(log_.pool().file());
+  const PoolLocks::Held lock = log_.lock();
   if (!log_.exists()) return;
   entry_.size = status.size;
   entry_.modified = status.modified;
@@ -28,7 +28,7 @@ void Witness::observe(const RealFile& file) {
 
 void Witness::add_sample(const Extent& extent, const std::byte* data) {
   const uint64_t length = std::min(extent.size(), kLongestSample);
-  const std::lock_guard lock(log_.pool().file());
+  const PoolLocks::Held lock = log_.lock();
   if (!log_.exists()) return;
   // While the log was empty, anyone was free to write over the earlier samples.
   if (log_.segments().empty()) entry_.samples = {};

@@ -103,7 +103,14 @@ Change FileIndex::poll(Poll which, bool& freed_remotely) {
   }
   for (LogSnapshot& snapshot : snapshots_) {
     if (!wanted(snapshot)) continue;
-    const Change change = snapshot.finish_poll({scope_, budget_ / snapshots_.size()});
+    Change change = Change::kNone;
+    try {
+      change = snapshot.finish_poll({scope_, budget_ / snapshots_.size(), patience_});
+    } catch (const Error&) {
+      stale_ = true;
+      for (const LogSnapshot& other : snapshots_) other.holder().wait();  // Reads must not land in freed memory.
+      throw;
+    }
     worst = std::max(worst, change);
     freed_remotely = freed_remotely || (change == Change::kRecordsFreed && snapshot.holder().remote != nullptr);
   }

@@ -100,6 +100,9 @@ class FileIndex {
   // For logs that are frozen: reads the records of the scope. If there are many, it keeps no others from now on.
   void load_scope();
 
+  // From now on, a refresh throws InterruptedLog if a log stays in the middle of a step for a second.
+  void limit_patience() { patience_ = kSecond; }
+
   enum class Poll { kThisNode, kWriters, kAll };
   // Returns whether records have been freed on another node.
   bool refresh(Poll poll) { return (poll == Poll::kAll || !current(poll)) && update(poll); }
@@ -168,6 +171,7 @@ class FileIndex {
   Pool& pool_;
   const uint64_t cut_;
   const uint64_t budget_;
+  uint64_t patience_ = UINT64_MAX;
   Extent scope_;
   uint64_t widest_window_ = kEndOfLog;
   bool partial_ = false;

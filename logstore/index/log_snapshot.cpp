@@ -5,6 +5,32 @@
 #include "base/error.hpp"
 
 namespace pmembb {
+namespace {
+
+// The parts of a holder's table that hold all of its open segments, and all sealed ones that meet `extent`.
+std::vector<Span> find_in_zones(const Pool& pool, const Holder& holder, const Extent& extent) {
+  const Geometry& geometry = holder.geometry(pool);
+  std::vector<Span> spans{{0, geometry.zone_count(Zone::kLevels - 1)}};
+  for (int level = Zone::kLevels - 1; level >= 0; --level) {
+    std::vector<Span> next;
+    for (const Span& span : spans) {
+      std::vector<Zone> zones(span.end - span.first);
+      holder.get(pool, geometry.zone(level, span.first), zones.data(), zones.size());
+      holder.wait();
+      for (uint32_t index = span.first; index < span.end; ++index) {
+        const Extent bounds = zones[index - span.first].extent();
+        if (bounds.end != kOpenSegment.end && !bounds.meets(extent)) continue;
+        const Span parts = below_zones(geometry, level, {index, index + 1});
+        if (next.empty() || next.back().end != parts.first) next.push_back(parts);
+        next.back().end = parts.end;
+      }
+    }
+    spans = std::move(next);
+  }
+  return spans;
+}
+
+}  // namespace
 
 void LogSnapshot::get_polled() {
   holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, polled), &latest_);
@@ -101,6 +127,8 @@ bool LogSnapshot::same_epoch() {
 // If only they have disturbed the first try, the next reads the table in a way that allows for them. The version that
 // it starts from was read after its epoch: if it is even, the freeing that began the epoch is over.
 void LogSnapshot::read_table(const Scope& scope) {
+  uint64_t waiting_since = 0;
+  outdated_ = true;  // Until this has succeeded.
   for (bool growing = false;; pool_->pause()) {
     seen_ = latest_;
     items_.clear();
@@ -114,10 +142,13 @@ void LogSnapshot::read_table(const Scope& scope) {
     const bool at_rest = seen_.version % 2 == 0 && seen_.epoch % 2 == 0;
     if (at_rest) {
       read_items(scope, growing);
-    } else if (holder_.remote == nullptr && !pool_->job_alive(pool_->file_entry(holder_.slot).job)) {
-      throw Error(Cause::kIo, "another job died while it was writing {}; open the file again",
-                  quote(FileLog(*pool_, holder_.slot, holder_.token).path()))
-          .worth_telling();
+      waiting_since = 0;
+    } else if (waiting_since == 0) {
+      waiting_since = nanoseconds();
+    } else if (nanoseconds() - waiting_since > scope.patience) {
+      throw InterruptedLog();
+    } else if (holder_.remote == nullptr && seen_.version % 2 != 0) {
+      FileLog(*pool_, holder_.slot, holder_.token).finish_interrupted_change();
     }
     const bool allowed_for_growth = std::exchange(growing, same_epoch());
     if (!at_rest || !growing) continue;

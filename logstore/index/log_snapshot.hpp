@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "logstore/log/holder.hpp"
 #include "logstore/pool/zones.hpp"
 
 namespace pmembb {
@@ -37,6 +38,8 @@ class LogSnapshot {
   struct Scope {
     Extent extent;
     uint64_t most = 0;
+    // How long to wait for a log that is in the middle of a step, before throwing InterruptedLog.
+    uint64_t patience = UINT64_MAX;
   };
   bool partial() const { return partial_; }
   uint32_t table_size() const { return table_size_; }

@@ -21,7 +21,7 @@ class Appender {
   // Of the last record.
   Stamp stamp() const { return stamp_; }
 
-  // Gets room for the front of `pattern`. False if the pool is full, or if the log is frozen or has gone.
+  // Gets room for the front of `pattern`. False if the pool is full, or if the log is not open.
   bool grow(const Pattern& pattern);
 
   // Whether a drain has taken the open segment away.

@@ -3,28 +3,10 @@
 #include <cstring>
 
 #include "base/host.hpp"
+#include "logstore/log/log_change.hpp"
+#include "logstore/pool/zones.hpp"
 
 namespace pmembb {
-
-// Holds the pool's lock, and keeps the log's version odd, so that readers on any node discard what they see meanwhile.
-class FileLog::Change {
- public:
-  explicit Change(const FileLog& log) : lock_(log.pool().file()), polled_(log.exists() ? &log.entry().polled : nullptr) {
-    if (polled_ == nullptr) return;
-    if (polled_->version % 2 != 0) log.update_bounds();  // A process has died in the middle of a change.
-    polled_->version = polled_->version | 1;
-  }
-  ~Change() {
-    if (polled_ != nullptr) polled_->version.add(1);
-  }
-
-  // False if the log has gone.
-  explicit operator bool() const { return polled_ != nullptr; }
-
- private:
-  std::lock_guard<PoolFile> lock_;
-  FileEntry::Polled* polled_;
-};
 
 std::vector<FileLog> FileLog::all(Pool& pool) {
   std::vector<FileLog> logs;
@@ -44,17 +26,21 @@ std::optional<FileLog> FileLog::find(Pool& pool, const FileId& id, LogKind kind)
 
 std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified,
                                                LogKind kind) {
-  const std::lock_guard lock(pool.file());
+  if (auto found = find(pool, id, kind)) return found;
+  std::unique_lock lock(pool.file(), std::defer_lock);
+  if (failure_of([&] { lock.lock(); })) return std::nullopt;
   if (auto found = find(pool, id, kind)) return found;
   uint32_t slot = 0;
-  while (slot < pool.geometry().file_count && pool.file_entry(slot).token != 0) ++slot;
+  while (slot < pool.geometry().file_count && (pool.file_entry(slot).token != 0 || pool.locks().slot_busy(slot)))
+    ++slot;
   if (slot == pool.geometry().file_count || !pool.back(pool.geometry().path(slot), sizeof(PathEntry))) return {};
 
   FileLog log(pool, slot, random_word() % CheckedWord::kLargest + 1);
   FileEntry& entry = log.entry();
   FileEntry blank;
   blank.token = 0;
-  blank.phase = static_cast<uint64_t>(Phase::kIdle);
+  blank.phase = static_cast<uint64_t>(Phase::kOpen);
+  blank.standing = static_cast<uint64_t>(Standing::kLive);
   blank.polled.token = log.token_;
   blank.polled.bounds = kNowhere;
   blank.kind = static_cast<uint64_t>(kind);
@@ -64,10 +50,10 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
     pool.at<WitnessEntry>(pool.geometry().witness(slot)) = {};
   }
   log.bind(id, path, modified);  // Persists the rest of the entry before the token that makes it count.
-  entry.token = log.token_;
-  pool.medium().persist(entry.token);
   pool.state().files_in_use.raise(slot + 1);
+  entry.token = log.token_;
   pool.state().files_version.add(1);
+  pool.medium().persist(entry.token);
   return log;
 }
 
@@ -86,10 +72,10 @@ void FileLog::set_path(const std::string& path) {
   pool_->medium().fence();
 }
 
-void FileLog::set_standing(Standing standing) {
-  entry().standing = static_cast<uint64_t>(standing);
-  pool_->medium().persist(entry().standing);
-  pool_->state().files_version.add(1);
+LogState FileLog::state() const {
+  if (!exists()) return LogState::kGone;
+  const LogState stored = stored_state(entry());
+  return stored == LogState::kOpen && frozen() ? LogState::kFrozen : stored;
 }
 
 void FileLog::bind(const FileId& id, const std::string& path, uint64_t modified) {
@@ -102,9 +88,8 @@ void FileLog::bind(const FileId& id, const std::string& path, uint64_t modified)
   entry.own_changes = 0;
   entry.rebooted = 0;
   entry.job = pool_->job();
-  entry.standing = static_cast<uint64_t>(Standing::kLive);
-  pool_->medium().persist(entry);
   pool_->state().files_version.add(1);
+  pool_->medium().persist(entry);
 }
 
 std::vector<Segment> FileLog::segments() const {
@@ -116,7 +101,6 @@ std::vector<Segment> FileLog::segments() const {
 }
 
 uint64_t FileLog::unwritten_bytes() const {
-  const std::lock_guard lock(pool_->file());
   uint64_t bytes = 0;
   for (const Segment& segment : segments()) bytes += segment.unwritten_bytes();
   return bytes;
@@ -129,7 +113,7 @@ uint64_t FileLog::progress() const {
 }
 
 void FileLog::register_user() {
-  if (entry().job != pool_->job()) pool_->pin(slot_, token_);
+  if (entry().job != pool_->job()) pool_->locks().register_user(name());
 }
 
 bool FileLog::add_writers(int count) {
@@ -140,7 +124,7 @@ bool FileLog::add_writers(int count) {
   return true;
 }
 
-bool FileLog::frozen() const { return exists() && entry().frozen != 0 && pool_->job_alive(entry().frozen); }
+bool FileLog::frozen() const { return exists() && entry().frozen != 0 && pool_->locks().drain_locked(name()); }
 
 void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summary) {
   const Change change(*this);
@@ -148,6 +132,7 @@ void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summa
   segment.seal(state, summary);
   Extent bounds = entry().polled.bounds.extent();
   entry().polled.bounds = bounds |= summary.bounds;
+  narrow_zones(*pool_, std::array{segment.index()});
 }
 
 void FileLog::update_bounds() const {
@@ -161,7 +146,9 @@ void FileLog::update_bounds() const {
 std::optional<Segment> FileLog::next_segment() {
   if (frozen()) return std::nullopt;  // Writers ask again and again, which must not keep the drain from the lock.
   const Change change(*this);
-  if (!change || !live() || frozen()) return std::nullopt;
+  if (state() != LogState::kOpen) return std::nullopt;
+  std::unique_lock lock(pool_->file(), std::defer_lock);
+  if (failure_of([&] { lock.lock(); })) return std::nullopt;
   const auto index = pool_->free_segment();
   const Geometry& geometry = pool_->geometry();
   if (!index || !pool_->back(geometry.payload(*index), 1) || !pool_->back(geometry.record(*index, 0), 1)) return {};
@@ -170,22 +157,22 @@ std::optional<Segment> FileLog::next_segment() {
   return segment;
 }
 
-uint64_t FileLog::seal(bool freeze) {
+uint64_t FileLog::seal() {
   const Change change(*this);
-  if (change && freeze) entry().frozen = pool_->job();
+  return change ? seal_segments() : 0;
+}
+
+uint64_t FileLog::seal_segments() {
   uint64_t cut = 0;
+  std::vector<uint32_t> sealed;
   for (Segment& segment : segments()) {
+    if (!segment.state().sealed()) sealed.push_back(segment.index());
     segment.seal();
     cut = std::max<uint64_t>(cut, segment.entry().generation);
   }
-  if (change) update_bounds();
+  update_bounds();
+  narrow_zones(*pool_, sealed);
   return cut;
-}
-
-void FileLog::thaw() {
-  if (!exists()) return;
-  if (entry().polled.epoch % 2 != 0) entry().polled.epoch.add(1);
-  entry().frozen = 0;
 }
 
 void FileLog::persist() {
@@ -206,13 +193,13 @@ void FileLog::persist() {
   }
   if (flushed.empty()) return;
 
-  const std::lock_guard lock(pool_->file());
+  const PoolLocks::Held lock = this->lock();
   if (!exists()) return;
   entry().has_durable_records = 1;
-  medium.persist(entry());  // Its fence also puts the records before the counts that vouch for them.
+  medium.persist(entry());  // Its fence also puts the records before the counts that declare them durable.
   for (const auto& [segment, generation, records] : flushed) {
     SegmentEntry& entry = segment.entry();
-    if (entry.generation != generation || entry.durable >= records) continue;
+    if (entry.token != token_ || entry.generation != generation || entry.durable >= records) continue;
     entry.durable = records;
     medium.flush(&entry, kCacheLine);
   }
@@ -229,119 +216,11 @@ void FileLog::record_file_size(FileOffset size) {
   pool_->medium().fence();
 }
 
-bool FileLog::begin_leaving() {
-  const Change change(*this);
-  if (!change || entry().polled.writers != 0 || frozen() || !segments().empty()) return false;
-  set_standing(Standing::kLeaving);
-  return true;
-}
-
-void FileLog::free() {
-  const std::lock_guard lock(pool_->file());
-  if (!exists()) return;
-  entry().polled.token = 0;
-  entry().token = 0;
-  pool_->medium().persist(entry().token);
-  pool_->state().files_version.add(1);
-}
-
 void FileLog::advance(uint64_t cut, FileOffset offset) {
-  const std::lock_guard lock(pool_->file());
+  const PoolLocks::Held lock = this->lock();
   for (const Segment& segment : segments()) {
     if (segment.entry().generation <= cut) segment.entry().written_below.raise(offset);
   }
-}
-
-void FileLog::set_phase(Phase phase) {
-  entry().phase = static_cast<uint64_t>(phase);
-  pool_->medium().persist(entry().phase);
-}
-
-void FileLog::prepare() {
-  if (!exists()) return;
-  entry().polled.epoch = entry().polled.epoch | 1;
-  set_phase(Phase::kPrepared);
-}
-
-void FileLog::free_written() { free_records(false); }
-void FileLog::retire_all() { free_records(true); }
-
-void FileLog::drop() {
-  if (!exists()) return;
-  set_standing(Standing::kLeaving);
-  retire_all();
-}
-
-void FileLog::free_records(bool all) {
-  const Change change(*this);
-  if (!change) return;
-  bool any = all;
-  for (Segment& segment : segments()) {
-    SegmentEntry& entry = segment.entry();
-    if (all) segment.seal();
-    if (!segment.state().sealed() || (!all && entry.written_below <= entry.freed_below)) continue;
-    entry.next_freed_below = all || entry.written_below >= entry.end ? kEndOfLog : static_cast<uint64_t>(entry.written_below);
-    pool_->medium().flush(&entry, kCacheLine);
-    any = true;
-  }
-  if (!any) return;  // A new epoch would make every reader start again.
-  // Were a newer record to go before an older one, a crash would replay the older over it. So all the new clips are
-  // persistent before the one word that puts them in force.
-  pool_->medium().fence();
-  set_phase(Phase::kCommitting);
-  commit();
-}
-
-void FileLog::commit() {
-  entry().polled.epoch.add(2);  // Readers learn that records go before their space can be reused.
-  for (Segment& segment : segments()) {
-    SegmentEntry& entry = segment.entry();
-    if (!entry.next_freed_below.valid() || entry.next_freed_below == entry.freed_below) continue;
-    if (entry.next_freed_below == kEndOfLog) {
-      segment.release();
-    } else {
-      entry.freed_below = entry.next_freed_below;
-      pool_->medium().flush(&entry, kCacheLine);
-    }
-  }
-  pool_->medium().fence();  // The clips before the word that no longer asks for them.
-  set_phase(Phase::kIdle);
-  update_bounds();
-  if (!holds_bursts()) pool_->state().local_changes.add(1);
-}
-
-void FileLog::recover(bool commit_prepared) {
-  if (exists() && ((phase() == Phase::kPrepared && commit_prepared) || standing() == Standing::kLeaving)) retire_all();
-  const Change change(*this);
-  if (!change) return;
-  if (phase() == Phase::kCommitting) commit();
-  for (Segment& segment : segments()) {
-    SegmentEntry& entry = segment.entry();
-    if (!segment.state().sealed()) {
-      segment.seal();
-    } else {
-      segment.summarize(false);
-    }
-    if (segment.records() == 0 && entry.intact() && entry.durable == 0) {
-      segment.release();
-      continue;
-    }
-    if (entry.freed_below.valid()) entry.next_freed_below = entry.freed_below;
-    entry.written_below = 0;
-    entry.verdict = static_cast<uint64_t>(Verdict::kUnchecked);
-    pool_->medium().flush(&entry, kCacheLine);
-  }
-  pool_->medium().fence();
-  set_phase(Phase::kIdle);
-  update_bounds();
-  FileEntry& entry = this->entry();
-  entry.polled.epoch = (entry.polled.epoch | 1) + 1;
-  entry.polled.writers = 0;
-  entry.frozen = 0;
-  entry.drain_wanted = 0;
-  entry.next_write_behind = 0;
-  entry.closed_at = 0;
-  entry.recovered_by = pool_->job();
 }
 
 std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool share) {
@@ -359,29 +238,6 @@ std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool shar
     found.insert(found.end(), damage.begin(), damage.end());
   }
   return found;
-}
-
-std::optional<DrainLock> DrainLock::try_take(const FileLog& log, bool urgent) {
-  if (!log.pool().try_lock_drain(log.slot())) {
-    if (urgent) log.entry().drain_wanted = 1;
-    return std::nullopt;
-  }
-  if (urgent) log.entry().drain_wanted = 0;
-  return DrainLock(log);
-}
-
-std::optional<DrainLock> DrainLock::take_within(const FileLog& log, uint64_t patience) {
-  for (const uint64_t start = nanoseconds();; log.pool().pause(true)) {
-    auto lock = try_take(log, true);
-    if (lock || nanoseconds() - start > patience) return lock;
-  }
-}
-
-DrainLock DrainLock::take(const FileLog& log, bool urgent) {
-  while (true) {
-    if (auto lock = try_take(log, urgent)) return std::move(*lock);
-    log.pool().pause();
-  }
 }
 
 }  // namespace pmembb

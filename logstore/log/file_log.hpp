@@ -6,6 +6,7 @@
 
 #include "base/settings.hpp"
 #include "logstore/log/file_id.hpp"
+#include "logstore/log/log_state.hpp"
 #include "logstore/pool/segment.hpp"
 
 namespace pmembb {
@@ -21,20 +22,23 @@ class FileLog {
   // The log that running jobs use for a file.
   static std::optional<FileLog> find(Pool& pool, const FileId& id, LogKind kind = LogKind::kDeferred);
   bool serves(const FileId& id) const { return this->id() == id && live() && in_use_by_running_job(); }
-  // Nothing if the file table is full.
+  // Nothing if the file table is full, or the pool's lock cannot be had.
   static std::optional<FileLog> find_or_create(Pool& pool, const FileId& id, const std::string& path, uint64_t modified,
                                                LogKind kind = LogKind::kDeferred);
 
   Pool& pool() const { return *pool_; }
   uint32_t slot() const { return slot_; }
   uint64_t token() const { return token_; }
+  LogName name() const { return {slot_, token_}; }
   FileEntry& entry() const { return pool_->file_entry(slot_); }
   bool exists() const { return slot_ < pool_->geometry().file_count && entry().token == token_; }
-  bool live() const { return exists() && standing() == Standing::kLive; }
-  // Whether a running job uses it. If none does, it must be recovered before use.
-  bool in_use_by_running_job() const { return pool_->job_alive(entry().job) || pool_->pinned(slot_, token_); }
-  Standing standing() const { return Standing{static_cast<uint64_t>(entry().standing)}; }
-  Phase phase() const { return Phase{static_cast<uint64_t>(entry().phase)}; }
+  // Whether it is in service: neither gone, nor leaving, nor set aside.
+  bool live() const { return exists() && entry().standing == static_cast<uint64_t>(Standing::kLive); }
+  LogState state() const;
+  // If no running job uses it, it must be recovered before use.
+  bool in_use_by_running_job() const { return pool_->job_alive(entry().job) || pool_->locks().has_user(name()); }
+  // Excludes every change to the log.
+  PoolLocks::Held lock() const { return pool_->locks().lock_log(name()); }
   bool holds_bursts() const { return entry().kind == static_cast<uint64_t>(LogKind::kBurst); }
   DrainMode mode() const { return DrainMode{static_cast<uint64_t>(entry().mode)}; }
   FileId id() const { return {entry().inode, entry().birth, entry().device}; }
@@ -46,11 +50,11 @@ class FileLog {
   uint64_t progress() const;
 
   void set_path(const std::string& path);
-  void set_standing(Standing standing);
   // Points the log at a file, as it is now, and makes this job answer for it.
   void bind(const FileId& id, const std::string& path, uint64_t modified);
 
-  // Declares this job a user of a log that is attended already.
+  // Registers this job as a user of a log that another running job has open, so that recovery leaves the log alone
+  // until both have ended.
   void register_user();
 
   // Counts a writing handle in or out. False if the log has gone.
@@ -58,73 +62,56 @@ class FileLog {
 
   // Seals a writer's segment, unless it is no longer in the state that the writer left it in.
   void seal_own(Segment segment, SegmentState state, const Summary& summary);
-  // Nothing if the pool is full, or if the log is frozen or has gone.
+  // Nothing if the pool is full, or if the log is not open.
   std::optional<Segment> next_segment();
+  // Whether a process that is alive has frozen it, and has not thawed it yet.
   bool frozen() const;
 
   // Seals every segment, and returns the greatest generation among them. The segments up to that generation hold
-  // everything that happened before any of their records. `freeze` also forbids new segments, until `thaw`.
-  uint64_t seal(bool freeze = false);
-  void thaw();
+  // everything that happened before any of their records.
+  uint64_t seal();
 
   // Makes this process's records persistent.
   void persist();
   // Notes that the real file has been made `size` bytes long, for the sealed segments that end within that.
   void record_file_size(FileOffset size);
 
+  void finish_interrupted_change();
+  // Takes an empty log without writers out of service, and returns whether it has.
+  bool leave_if_unused();
+  // For a dead job's burst log, whose locks a process holds that has stopped.
+  void set_aside_despite_holder();
+
   // The rest needs the drain lock.
 
   // Notes that the segments up to generation `cut` have been written below `offset`.
   void advance(uint64_t cut, FileOffset offset);
-  // Frees what has been written, once it is safe in the real file and overlaps no other log.
+  // Frees what has been written. Only `free_drained_records` knows when that is safe.
   void free_written();
-  // The two steps of freeing everything on several nodes at once.
-  void prepare();
-  void retire_all();
-  // Takes the log out of service, and frees its records without draining them.
-  void drop();
-  // Takes over from a job that has ended. `commit` decides a prepared log's fate.
-  void recover(bool commit);
+  // Seals it and forbids new segments, unless it is out of service. Returns whether it has.
+  bool freeze();
+  // Moves the log to its next state, and frees the records that this allows. Throws if the event cannot happen.
+  // Preparing and committing need the id of their joint drain.
+  void take_step(LogEvent event, uint64_t joint_drain = 0);
+  // Rebuilds what the processes of a job that has ended knew of the log.
+  void recover();
 
   // Checks the sealed segments up to `cut` within `range` that nobody has checked. With `share`, it leaves those that
   // another process is checking.
   std::vector<Damage> verify(uint64_t cut, const Extent& range, bool share = false);
 
-  // Takes an unused log out of service, so that its mark can be removed before `free`. False if it is in use.
-  bool begin_leaving();
-  void free();
-
  private:
   class Change;
 
+  // These need the log's lock.
+  void apply(LogEvent event, uint64_t joint_drain = 0);
+  void free_records();
+  uint64_t seal_segments();
   void update_bounds() const;
-  void set_phase(Phase phase);
-  void commit();
-  void free_records(bool all);
 
   Pool* pool_;
   uint32_t slot_;
   uint64_t token_;
-};
-
-// The right to drain a file's log on this node, and to free its records.
-class DrainLock {
- public:
-  // `urgent` asks a background drain that holds the lock to give way.
-  static std::optional<DrainLock> try_take(const FileLog& log, bool urgent);
-  static DrainLock take(const FileLog& log, bool urgent = true);
-  // Gives up after `patience`, and calls no MPI meanwhile.
-  static std::optional<DrainLock> take_within(const FileLog& log, uint64_t patience);
-
- private:
-  struct Unlock {
-    uint32_t slot;
-    void operator()(Pool* pool) const { pool->unlock_drain(slot); }
-  };
-
-  explicit DrainLock(const FileLog& log) : pool_(&log.pool(), Unlock{log.slot()}) {}
-
-  std::unique_ptr<Pool, Unlock> pool_;
 };
 
 }  // namespace pmembb

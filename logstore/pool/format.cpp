@@ -25,7 +25,7 @@ Geometry::Geometry(uint64_t pool_size, const Shape& shape)
     : size(pool_size),
       segment_size(shape.segment_size),
       cell_count(shape.cell_count),
-      file_count(std::clamp<uint64_t>(size / (256 * kKiB), 16, 4096)),
+      file_count(std::clamp<uint64_t>(size / (256 * kKiB), 16, kMostFiles)),
       files(cell(cell_count)),
       entries(file(file_count)),
       zones(entry(size / segment_size)),

@@ -67,15 +67,15 @@ struct PoolState {
   alignas(kCacheLine) Word ready;  // Nonzero: the pool stays when a job ends.
   Word boot;
   Word last_generation;
-  Word lowest_free;  // No segment before this one is free.
+  Word lowest_free;  // Where to look for a free segment first.
   Word drain_clock;  // When the background drain may write next, under a rate cap.
 
   alignas(kCacheLine) Word clock_offset;
   Word segments_in_use;  // No entry at or past these indexes is taken.
   Word files_in_use;
-  Word files_version;  // Changes when a file entry comes or goes.
-  Word local_changes;      // Counts this node's changes that other nodes' readers cannot find by polling.
-  Word remote_changes;     // Counts such changes that have been heard of from other nodes.
+  Word files_version;   // Changes when a file entry comes or goes.
+  Word local_changes;   // Counts this node's changes that other nodes' readers cannot find by polling.
+  Word remote_changes;  // Counts such changes that have been heard of from other nodes.
 
   // No record of a deferred log that this node knows of has a later stamp. 0 until it hears of such a log.
   alignas(kCacheLine) Word stamp_bound;
@@ -107,18 +107,10 @@ struct Zone {
   }
 };
 
-// Steps of freeing records, which must take effect for all of a file's segments or for none.
-enum class Phase : uint64_t {
-  kIdle = 0,
-  kPrepared = 1,    // All records are safe in the real file, and go once every node has got this far.
-  kCommitting = 2,  // Each segment's `next_freed_below` is its `freed_below`.
-};
-
-enum class Standing : uint64_t {
-  kLive = 0,
-  kLeaving = 1,  // Empty or discarded, and about to be freed.
-  kAside = 2,    // Someone else has changed the file. The records are kept, but never replayed.
-};
+// These two store a log's state, which log_state.hpp explains. The id of a joint drain lies above a phase's bits.
+enum class Phase : uint64_t { kOpen = 0, kPrepared = 1, kFreeing = 2, kCommitted = 3 };
+inline constexpr int kPhaseBits = 2;
+enum class Standing : uint64_t { kLive = 0, kLeaving = 1, kSetAside = 2 };
 
 enum class LogKind : uint64_t {
   // The real file has a mark for it. Its records are ordered with other nodes', and stay until they are drained.
@@ -136,11 +128,11 @@ struct FileEntry {
   CheckedWord phase;
   CheckedWord standing;
   Word mode;  // The DrainMode of the last writer.
-  Word job;   // The job that last vouched for the log.
+  Word job;   // The job that answers for the log.
 
   alignas(kCacheLine) Word modified;  // The real file's modification time after our last change to it.
-  Word own_changes;                      // Changes to it that are under way,
-  Word own_change_began;                    // and the time of day when the last one began.
+  Word own_changes;                   // Changes to it that are under way,
+  Word own_change_began;              // and the time of day when the last one began.
   Word rebooted;                      // The node has rebooted since, which may have undone unsynced changes.
   Word independent;                   // The job ended cleanly, and no other node's log overlaps this one.
   Word marked;
@@ -151,12 +143,12 @@ struct FileEntry {
   struct alignas(kCacheLine) Polled {
     Word token;
     Word version;  // Odd while the file's set of segments is changing.
-    Word epoch;    // Changes before records go. Odd while they are going on several nodes.
+    Word epoch;    // Changes before records go. Odd while the log is undecided.
     Word writers;  // Handles that have written since their last sync.
     Zone bounds;   // Of what the sealed segments hold.
   } polled;
 
-  alignas(kCacheLine) Word frozen;  // The job whose drain forbids new segments.
+  alignas(kCacheLine) Word frozen;  // Nonzero: the holder of the drain lock forbids new segments.
   Word drain_wanted;                // Asks a background drain to give way.
   Word intake;                      // Bytes of log space handed to writers, ever.
   Word next_write_behind;           // The intake at which write-behind is next worth trying.
@@ -212,9 +204,9 @@ enum class Verdict : uint64_t { kUnchecked = 0, kClaimed = 1, kSound = 2, kDamag
 
 struct SegmentEntry {
   alignas(kCacheLine) Word state;
-  Word generation;      // Unique to this use of the segment, and greater than those of earlier uses of any.
-  CheckedWord durable;  // This many records are persistent.
-  CheckedWord freed_below;     // The records' bytes below this file offset are freed.
+  Word generation;          // Unique to this use of the segment, and greater than those of earlier uses of any.
+  CheckedWord durable;      // This many records are persistent.
+  CheckedWord freed_below;  // The records' bytes below this file offset are freed.
   CheckedWord next_freed_below;
   CheckedWord size_recorded;  // A close made the real file long enough: if it is shorter now, someone truncated it.
   Word job;
@@ -225,12 +217,14 @@ struct SegmentEntry {
   Word end;
   Word bytes;
   Word stride;
-  Word shape;    // If the records form one run: pieces per record << 32 | piece length. Otherwise 0.
+  Word shape;          // If the records form one run: pieces per record << 32 | piece length. Otherwise 0.
   Word written_below;  // The bytes below this file offset have been written to the real file, provisionally.
   Word verdict;
   Word writer;  // The rank in `job`.
 
-  bool intact() const { return token.valid() && durable.valid() && freed_below.valid() && next_freed_below.valid() && size_recorded.valid(); }
+  bool intact() const {
+    return token.valid() && durable.valid() && freed_below.valid() && next_freed_below.valid() && size_recorded.valid();
+  }
 };
 
 // Describes one write, or part of one. Payloads grow up from a segment's start, and these grow down from its end.
@@ -274,6 +268,7 @@ static_assert(sizeof(WitnessEntry) == 128);
 struct Geometry {
   static constexpr LogOffset kState{kCacheLine};
   static constexpr LogOffset kCells{kPage};
+  static constexpr uint32_t kMostFiles = 4096;
   static constexpr uint64_t kLongestBurstPath = sizeof(PathEntry) - sizeof(DrainOffer) - sizeof(WitnessEntry);
 
   Geometry(uint64_t pool_size, const Shape& shape);

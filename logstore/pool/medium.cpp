@@ -27,7 +27,12 @@ class MappedMedium : public Medium {
 
   void flush(const void* start, size_t size) override {
     if (kind() == MediumKind::kDisk) {
-      if (pmem_msync(start, size) != 0) throw Error::system("cannot write back the pool", path_).worth_telling();
+      if (pmem_msync(start, size) == 0) return;
+      const int reason = errno;
+      // Linux now takes the pages for clean, and a second try would succeed without writing them.
+      const uintptr_t first = round_down(reinterpret_cast<uintptr_t>(start), sysconf(_SC_PAGESIZE));
+      madvise(reinterpret_cast<void*>(first), reinterpret_cast<uintptr_t>(start) + size - first, MADV_POPULATE_WRITE);
+      throw Error::system("cannot write back the pool", path_, reason).worth_telling();
     } else if (persistent()) {
       pmem_flush(start, size);
     }
@@ -63,10 +68,6 @@ class MappedMedium : public Medium {
 };
 
 }  // namespace
-
-std::string_view name_of(MediumKind kind) {
-  return std::array{"tmpfs", "disk", "fsdax", "devdax"}.at(static_cast<size_t>(kind));
-}
 
 std::unique_ptr<Medium> Medium::map(const Descriptor& file, const std::string& path) {
   struct stat status{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,7 +12,9 @@ namespace pmembb {
 
 enum class MediumKind { kTmpfs, kDisk, kFsdax, kDevdax };
 
-std::string_view name_of(MediumKind kind);
+inline std::string_view name_of(MediumKind kind) {
+  return std::array{"tmpfs", "disk", "fsdax", "devdax"}.at(static_cast<size_t>(kind));
+}
 
 // A mapped pool, and the way to make stores to it persistent. Thread-safe.
 class Medium {

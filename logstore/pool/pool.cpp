@@ -13,7 +13,12 @@ namespace pmembb {
 Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank) {
   for (bool attached = false; !attached;) {
     file_ = std::make_unique<PoolFile>(options.path, options.create);
-    const std::lock_guard lock(*file_);
+    locks_ = std::make_unique<PoolLocks>(*file_, job_);
+    std::unique_lock lock(*file_, std::defer_lock);
+    if (const auto failure = failure_of([&] { lock.lock(); })) {
+      if (attach_past_stopped_holder(options)) return;
+      throw Error(*failure);
+    }
     if (file_->removed()) continue;  // Its last user left between our open and our lock.
     try {
       attach(options);
@@ -25,8 +30,18 @@ Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank) 
   }
 }
 
+// A pool that other jobs are using needs no setting up.
+bool Pool::attach_past_stopped_holder(const PoolOptions& options) {
+  if (options.wipe || !locks_->enter_beside_another_job()) return false;
+  if (options.create && options.path.empty() && options.size == 0) file_->require_affordable();
+  medium_ = options.map(file_->descriptor(), file_->path());
+  adopt(read_header(*medium_, *file_).value());
+  migrate(*medium_, *geometry_, file_->path(), false);
+  return at<PoolHeader>(LogOffset{0}).owner == geteuid();
+}
+
 void Pool::attach(const PoolOptions& options) {
-  const bool alone = !used_elsewhere();
+  const bool alone = !locks_->used_elsewhere();
   if (options.wipe && !alone) throw Error(Cause::kFileInUse, "a running job uses {}", quote(file_->path()));
   const uint64_t wanted = round_down(options.size, kPage);
   const bool unasked = options.create && options.path.empty() && wanted == 0;
@@ -35,8 +50,8 @@ void Pool::attach(const PoolOptions& options) {
   if (!file_->empty() && !(file_->in_directory() && (options.wipe || is_unfinished(*file_)))) {
     if (unasked) file_->require_affordable();
     medium_ = options.map(file_->descriptor(), file_->path());
-    if (options.wipe) wipe(*medium_);
-    found = read_header(*medium_, file_->path());
+    if (options.wipe) wipe(*medium_, *file_);
+    found = read_header(*medium_, *file_);
   }
   if (found) {
     adopt(*found);
@@ -48,7 +63,7 @@ void Pool::attach(const PoolOptions& options) {
                   quote(file_->path()), owner);
     }
     migrate(*medium_, *found, file_->path(), alone);
-    if (alone) restart(*this, options.boot.value_or(boot_id()));
+    if (alone) restart(*this, options.boot ? *options.boot : boot_id());
     if (foreign || (wanted != 0 && wanted != found->size && alone && !holds_files())) found.reset();
   }
   if (!found) {
@@ -64,37 +79,29 @@ void Pool::attach(const PoolOptions& options) {
     }
     const uint64_t size = wanted != 0 ? wanted : capacity;
     adopt({size, Shape::of(size, options.path.empty())});
-    format(*medium_, *geometry_, file_->path());
-    restart(*this, options.boot.value_or(boot_id()));
+    format(*medium_, *geometry_, *file_);
+    restart(*this, options.boot ? *options.boot : boot_id());
   }
   if (options.create && options.ready && !options.path.empty() && state().ready == 0) {
     state().ready = 1;
     medium_->persist(state().ready);
   }
-  file_->share(kPresence);
-  file_->share(job_lock(job_));
+  locks_->enter();
 }
 
 void Pool::adopt(const Geometry& geometry) {
   geometry_ = geometry;
   clock_.emplace(state());
   faulted_in_ = std::vector<std::atomic<bool>>(divide_up(geometry.size, kHugePage));
-  draining_ = std::vector<std::atomic<bool>>(geometry_->file_count);
-  helping_ = std::vector<std::atomic<bool>>(geometry_->file_count);
-  pins_ = std::vector<std::atomic<uint64_t>>(geometry_->file_count);
 }
 
 Pool::~Pool() {
-  try {
+  failure_of([&] {  // An empty pool that is left behind goes with its next user.
     const std::lock_guard lock(*file_);
-    file_->release(kPresence);
-    file_->release(job_lock(job_));
-    if (state().ready == 0 && file_->in_directory() && !used_elsewhere() && !holds_files() && !file_->removed()) {
-      unlink(file_->path().c_str());
-    }
-  } catch (const Error& error) {
-    warn(error.what());
-  }
+    locks_->leave();
+    if (state().ready != 0 || !file_->in_directory() || locks_->used_elsewhere()) return;
+    if (!holds_files() && !file_->removed()) unlink(file_->path().c_str());
+  });
 }
 
 bool Pool::holds_files() const {
@@ -123,7 +130,7 @@ bool Pool::back(LogOffset start, uint64_t size) {
 
 void Pool::trim(uint64_t kept) {
   const std::lock_guard lock(*file_);  // No segment is taken meanwhile, and only its owner backs one that is.
-  if (state().ready != 0 || pages_pinned_ || file_->held_elsewhere(kPinnedPages)) return;
+  if (state().ready != 0 || locks_->pages_pinned()) return;
   const auto origin = static_cast<uint64_t>(geometry_->segments);
   const auto end = static_cast<uint64_t>(geometry_->payload(segments_in_use()));
   for (uint64_t offset = round_up(origin + kept, kHugePage); offset < end; offset += kHugePage) {
@@ -138,15 +145,21 @@ void Pool::trim(uint64_t kept) {
 }
 
 void Pool::note_pages_pinned() {
-  const std::lock_guard lock(*file_);
-  pages_pinned_ = true;
-  file_->share(kPinnedPages);
+  const std::lock_guard lock(*file_);  // Waits for a `trim` that is under way.
+  locks_->note_pages_pinned();
 }
 
 std::optional<uint32_t> Pool::free_segment() const {
   // The lowest one, since it is the likeliest to have pages behind it and lines in the cache.
-  for (Word& index = state().lowest_free; index < geometry_->segment_count; index.add(1)) {
-    if (segment(index).token == 0 && segment(index).token.valid()) return index;
+  // Segments are released without the pool's lock, so one may have come free behind the last search.
+  Word& lowest = state().lowest_free;
+  const uint64_t start = lowest;
+  const uint32_t count = geometry_->segment_count;
+  for (uint64_t place = start; place < start + count; ++place) {
+    const uint32_t index = place % count;
+    if (segment(index).token != 0 || !segment(index).token.valid()) continue;
+    lowest.replace(start, index);
+    return index;
   }
   return std::nullopt;
 }
@@ -158,64 +171,21 @@ std::vector<uint32_t> Pool::damaged_segments() const {
   std::vector<uint32_t> damaged;
   for (uint32_t index = 0; index < segments_in_use(); ++index) {
     const CheckedWord token = segment(index).token;
-    if (!token.valid() || !std::ranges::binary_search(tokens, static_cast<uint64_t>(token))) damaged.push_back(index);
+    if (token.valid() && std::ranges::binary_search(tokens, static_cast<uint64_t>(token))) continue;
+    // Its log may have come since the first look, and may even have gone again.
+    bool known = false;
+    for (uint32_t slot = 0; slot < files_in_use(); ++slot) known = known || file_entry(slot).token == token;
+    if (!token.valid() || (!known && segment(index).token == token)) damaged.push_back(index);
   }
   return damaged;
 }
 
 void Pool::require_sound_tables() const {
-  const std::lock_guard lock(*file_);
   if (const size_t count = damaged_segments().size(); count != 0) {
     throw Error(Cause::kIo, "the tables of the pool {} are damaged: {} segments belong to no known file",
                 quote(file_->path()), count);
   }
 }
-
-bool Pool::job_alive(uint64_t job) const { return job == job_ || file_->held_elsewhere(job_lock(job)); }
-
-void Pool::pin(uint32_t slot, uint64_t token) {
-  file_->share(pin_lock(token));
-  if (const uint64_t gone = pins_[slot].exchange(token); gone != 0 && gone != token) file_->release(pin_lock(gone));
-}
-
-bool Pool::pinned(uint32_t slot, uint64_t token) const {
-  return pins_[slot] == token || file_->held_elsewhere(pin_lock(token));
-}
-
-bool Pool::try_lock_drain(uint32_t slot) {
-  // The file lock excludes other processes, and the flag excludes this one's other threads.
-  if (draining_[slot].exchange(true)) return false;
-  if (file_->try_own(kDrainLocks + slot)) return true;
-  draining_[slot] = false;
-  return false;
-}
-
-void Pool::unlock_drain(uint32_t slot) {
-  file_->release(kDrainLocks + slot);
-  draining_[slot] = false;
-}
-
-bool Pool::try_begin_helping(uint32_t slot) {
-  if (helping_[slot].exchange(true)) return false;
-  if (!failure_of([&] { file_->share(kHelperLocks + slot); })) return true;
-  helping_[slot] = false;
-  return false;
-}
-
-void Pool::end_helping(uint32_t slot) {
-  file_->release(kHelperLocks + slot);
-  helping_[slot] = false;
-}
-
-void Pool::set_open(uint64_t inode, bool open) {
-  if (open) {
-    file_->share(inode_lock(inode));
-  } else {
-    file_->release(inode_lock(inode));
-  }
-}
-
-bool Pool::open_elsewhere(uint64_t inode) const { return file_->held_elsewhere(inode_lock(inode)); }
 
 void Pool::pause(bool quietly) const {
   if (progress_ && !quietly) progress_();

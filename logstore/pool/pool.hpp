@@ -8,7 +8,7 @@
 #include "logstore/pool/clock.hpp"
 #include "logstore/pool/format.hpp"
 #include "logstore/pool/medium.hpp"
-#include "logstore/pool/pool_file.hpp"
+#include "logstore/pool/pool_locks.hpp"
 
 namespace pmembb {
 
@@ -39,6 +39,7 @@ class Pool {
   const Geometry& geometry() const { return *geometry_; }
   Medium& medium() const { return *medium_; }
   PoolFile& file() const { return *file_; }
+  PoolLocks& locks() const { return *locks_; }
   Clock& clock() { return *clock_; }
 
   template <typename T>
@@ -58,6 +59,7 @@ class Pool {
   // Gives back the memory of free segments, except of the first `kept` bytes. A ready pool keeps all of it, and so does
   // one whose pages a NIC has pinned.
   void trim(uint64_t kept);
+  // Throws if that comes too late to be sure of.
   void note_pages_pinned();
 
   // Until this is so, the node's jobs need not look for a file's marks after they have opened it.
@@ -72,56 +74,26 @@ class Pool {
   // Throws if there are any: every log in the pool may then have lost data.
   void require_sound_tables() const;
 
-  bool job_alive(uint64_t job) const;
-  bool used_elsewhere() const { return file_->held_elsewhere(kPresence); }
-
-  // Keeps a log that another job answers for from counting as abandoned while this process lives.
-  void pin(uint32_t slot, uint64_t token);
-  bool pinned(uint32_t slot, uint64_t token) const;
-
-  // The right to write a file's records to the real file and to free them.
-  bool try_lock_drain(uint32_t slot);
-  void unlock_drain(uint32_t slot);
-
-  // For those who write a file's records on behalf of whoever has that right. A process helps with one thread at most.
-  bool try_begin_helping(uint32_t slot);
-  void end_helping(uint32_t slot);
-  bool anyone_helping(uint32_t slot) const { return helping_[slot] || file_->held_elsewhere(kHelperLocks + slot); }
-
-  // Whether any process of the node has a handle on an inode.
-  void set_open(uint64_t inode, bool open);
-  bool open_elsewhere(uint64_t inode) const;
+  bool job_alive(uint64_t job) const { return locks_->job_alive(job); }
 
   // Sleeps briefly, in a wait for another process. Unless `quietly`, it first lets this one serve others.
   void pause(bool quietly = false) const;
   void set_progress(std::function<void()> progress) { progress_ = std::move(progress); }
 
  private:
-  // The names of locks on the pool's file.
-  static constexpr uint64_t kPresence = 0;
-  static constexpr uint64_t kPinnedPages = 1;
-  static constexpr uint64_t kDrainLocks = uint64_t{1} << 32;
-  static constexpr uint64_t kHelperLocks = uint64_t{2} << 32;
-  static constexpr uint64_t kNames = uint64_t{1} << 60;
-  static uint64_t job_lock(uint64_t job) { return kNames + job % kNames; }
-  static uint64_t inode_lock(uint64_t inode) { return 2 * kNames + inode % kNames; }
-  static uint64_t pin_lock(uint64_t token) { return 3 * kNames + token % kNames; }
-
   void attach(const PoolOptions& options);
+  bool attach_past_stopped_holder(const PoolOptions& options);
   void adopt(const Geometry& geometry);
 
   uint64_t job_;
   uint32_t rank_;
   std::unique_ptr<PoolFile> file_;
+  std::unique_ptr<PoolLocks> locks_;
   std::unique_ptr<Medium> medium_;
   std::optional<Geometry> geometry_;
   std::optional<Clock> clock_;
   std::vector<std::atomic<bool>> faulted_in_;
-  std::vector<std::atomic<bool>> draining_;
-  std::vector<std::atomic<bool>> helping_;
-  std::vector<std::atomic<uint64_t>> pins_;
   std::function<void()> progress_;
-  bool pages_pinned_ = false;
 };
 
 }  // namespace pmembb

@@ -7,10 +7,13 @@
 #include <sys/vfs.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
 #include "base/host.hpp"
 #include "base/settings.hpp"
+#include "base/system_call.hpp"
 #include "logstore/pool/format.hpp"
 
 namespace pmembb {
@@ -18,11 +21,16 @@ namespace {
 
 // Nodes may share a directory, so the name has the node in it.
 constexpr std::string_view kNamePrefix = "pmembb-";
+// Longer than a busy machine keeps a process from running.
+constexpr uint64_t kLongestSilence = 3 * kSecond;
+// The holder of the pool's lock shows progress by moving a lock along the names from here on.
+constexpr uint64_t kProgress = uint64_t{1} << 32;
+
 std::string name_suffix() { return fmt::format("-{}.pool", host_name()); }
 
 struct stat status_of(const std::string& path) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) throw Error::system("cannot use", path);
+  if (retrying([&] { return stat(path.c_str(), &status); }) != 0) throw Error::system("cannot use", path);
   return status;
 }
 
@@ -54,13 +62,13 @@ std::vector<std::string> PoolFile::find_all(const std::string& path) {
   const std::string place = path.empty() ? kDefaultPoolDirectory : path;
   if (!S_ISDIR(status_of(place).st_mode)) return {place};
   std::vector<std::string> pools;
-  for (const auto& item : std::filesystem::directory_iterator(place)) {
-    const std::string name = item.path().filename();
+  for_each_name(place, [&](std::string_view name) {
     const size_t after_user = name.find_first_not_of("0123456789", kNamePrefix.size());
     if (name.starts_with(kNamePrefix) && after_user != std::string::npos && name.substr(after_user) == name_suffix()) {
-      pools.push_back(item.path());
+      pools.push_back(std::filesystem::path(place) / name);
     }
-  }
+    return true;
+  });
   std::ranges::sort(pools);
   return pools;
 }
@@ -97,31 +105,78 @@ void PoolFile::require_affordable() const {
   }
 }
 
+bool PoolFile::try_lock() {
+  const auto attempt = [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0 ? 1 : errno == EWOULDBLOCK ? 0 : -1; };
+  const int locked = retrying(attempt);
+  if (locked < 0) throw Error::system("cannot lock", path_);
+  return locked != 0;
+}
+
 void PoolFile::lock() {
   std::unique_lock thread_lock(threads_);
-  if (TEMP_FAILURE_RETRY(flock(file_.get(), LOCK_EX)) != 0) throw Error::system("cannot lock", path_);
+  std::optional<uint64_t> progress;
+  for (uint64_t since = 0; !try_lock();) {
+    const uint64_t now = nanoseconds();
+    if (since == 0) since = now;
+    if (now - since > kLongestSilence) {
+      const auto latest = find_held_elsewhere(kProgress, kProgress);
+      holder_stalled_ = std::exchange(progress, latest) == latest;
+      since = now;
+    }
+    if (holder_stalled_) {
+      throw Error(Cause::kFileInUse, "a process that has stopped holds the lock of the pool {}", quote(path_));
+    }
+    // Most holders need a few microseconds.
+    const uint64_t nap = std::min((now - since) / 8, kSecond / 50);
+    nap < 4'000 ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::nanoseconds(nap));
+  }
+  holder_stalled_ = false;
   thread_lock.release();
 }
 
 void PoolFile::unlock() {
-  flock(file_.get(), LOCK_UN);
+  if (progress_ != 0) release(kProgress + std::exchange(progress_, 0));
+  retrying([&] { return flock(file_.get(), LOCK_UN); });
   threads_.unlock();
 }
 
-bool PoolFile::set_lock(uint64_t name, short type) {
-  struct flock lock = lock_on(name, type);
-  if (fcntl(file_.get(), F_OFD_SETLK, &lock) == 0) return true;
-  if (errno == EAGAIN || errno == EACCES || type == F_UNLCK) return false;
-  throw Error::system("cannot lock", path_);
+void PoolFile::show_progress() {
+  set_lock(F_OFD_SETLK, kProgress + progress_ + 1, F_RDLCK);  // Without it, others only give up sooner.
+  release(kProgress + progress_++);
 }
 
-void PoolFile::share(uint64_t name) { set_lock(name, F_RDLCK); }
-bool PoolFile::try_own(uint64_t name) { return set_lock(name, F_WRLCK); }
-void PoolFile::release(uint64_t name) { set_lock(name, F_UNLCK); }
+int PoolFile::set_lock(int command, uint64_t name, short type) {
+  struct flock lock = lock_on(name, type);
+  const auto attempt = [&] {
+    return fcntl(file_.get(), command, &lock) == 0 ? 0 : errno == EAGAIN || errno == EACCES ? EAGAIN : -1;
+  };
+  const int outcome = retrying(attempt);
+  return outcome < 0 ? errno : outcome;
+}
 
-bool PoolFile::held_elsewhere(uint64_t name) const {
-  struct flock lock = lock_on(name, F_WRLCK);
-  return fcntl(file_.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+void PoolFile::share(uint64_t name) {
+  if (const int reason = set_lock(F_OFD_SETLK, name, F_RDLCK)) throw Error::system("cannot lock", path_, reason);
+}
+
+void PoolFile::own(uint64_t name) {
+  if (const int reason = set_lock(F_OFD_SETLKW, name, F_WRLCK)) throw Error::system("cannot lock", path_, reason);
+}
+
+bool PoolFile::try_own(uint64_t name) {
+  const int reason = set_lock(F_OFD_SETLK, name, F_WRLCK);
+  if (reason != 0 && reason != EAGAIN) throw Error::system("cannot lock", path_, reason);
+  return reason == 0;
+}
+
+void PoolFile::release(uint64_t name) noexcept { set_lock(F_OFD_SETLK, name, F_UNLCK); }
+
+std::optional<uint64_t> PoolFile::find_held_elsewhere(uint64_t first, uint64_t count) const {
+  struct flock lock = lock_on(first, F_WRLCK);
+  lock.l_len = static_cast<off_t>(count);
+  if (retrying([&] { return fcntl(file_.get(), F_OFD_GETLK, &lock); }) != 0) {
+    throw Error::system("cannot examine the locks of", path_);
+  }
+  return lock.l_type == F_UNLCK ? std::nullopt : std::optional(std::max<uint64_t>(lock.l_start, first));
 }
 
 }  // namespace pmembb

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/host.hpp"
 #include "base/settings.hpp"
+#include "base/system_call.hpp"
 
 namespace pmembb {
 namespace {
@@ -14,8 +15,21 @@ T& at(const Medium& medium, LogOffset offset) {
   return *reinterpret_cast<T*>(medium.bytes().data() + static_cast<uint64_t>(offset));
 }
 
-bool all_zeros(std::span<const std::byte> bytes) {
-  return bytes[0] == std::byte{0} && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+// Going through a whole device takes minutes, so it is done in steps that show progress.
+template <typename Visit>
+bool all_steps(const Medium& medium, PoolFile& file, Visit&& visit) {
+  constexpr uint64_t kStep = 16 * kMiB;
+  for (uint64_t first = 0, size = medium.bytes().size(); first < size; first += kStep) {
+    file.show_progress();
+    if (!visit(first, std::min(first + kStep, size))) return false;
+  }
+  return true;
+}
+
+bool all_zeros(const Medium& medium, PoolFile& file) {
+  return all_steps(medium, file, [bytes = medium.bytes().data()](uint64_t first, uint64_t end) {
+    return bytes[first] == std::byte{0} && std::memcmp(bytes + first, bytes + first + 1, end - first - 1) == 0;
+  });
 }
 
 void zero(Medium& medium, uint64_t first, uint64_t end) {
@@ -26,7 +40,8 @@ void zero(Medium& medium, uint64_t first, uint64_t end) {
 
 }  // namespace
 
-std::optional<Geometry> read_header(const Medium& medium, const std::string& path) {
+std::optional<Geometry> read_header(const Medium& medium, PoolFile& file) {
+  const std::string& path = file.path();
   if (medium.bytes().size() >= kSmallestPool) {
     const PoolHeader header = at<PoolHeader>(medium, LogOffset{0});
     if (header.magic == kUnfinishedMagic) return std::nullopt;
@@ -48,7 +63,7 @@ std::optional<Geometry> read_header(const Medium& medium, const std::string& pat
       return Geometry(header.size, shape);
     }
   }
-  if (all_zeros(medium.bytes())) return std::nullopt;
+  if (all_zeros(medium, file)) return std::nullopt;
   throw Error(Cause::kBadFile, "{} holds data that is not a pmembb pool; 'pmembb format --wipe' would erase it",
               quote(path));
 }
@@ -77,14 +92,15 @@ void migrate(Medium& medium, const Geometry& geometry, const std::string& path, 
 
 bool is_unfinished(const PoolFile& file) {
   Magic magic{};
-  return pread(file.descriptor().get(), &magic, sizeof magic, 0) == sizeof magic && magic == kUnfinishedMagic;
+  const ssize_t size = retrying([&] { return pread(file.descriptor().get(), &magic, sizeof magic, 0); });
+  return size == sizeof magic && magic == kUnfinishedMagic;
 }
 
-void format(Medium& medium, const Geometry& geometry, const std::string& path) {
+void format(Medium& medium, const Geometry& geometry, PoolFile& file) {
   const auto tables_end = static_cast<uint64_t>(geometry.paths);
   for (uint64_t offset = 0; offset < tables_end; offset += kHugePage) {
     if (!medium.reserve(medium.bytes().subspan(offset, std::min(kHugePage, geometry.size - offset)))) {
-      throw Error::system("cannot create", path, ENOSPC);
+      throw Error::system("cannot create", file.path(), ENOSPC);
     }
   }
   auto& header = at<PoolHeader>(medium, LogOffset{0});
@@ -109,6 +125,8 @@ void format(Medium& medium, const Geometry& geometry, const std::string& path) {
   medium.persist(header);
 }
 
-void wipe(Medium& medium) { zero(medium, 0, medium.bytes().size()); }
+void wipe(Medium& medium, PoolFile& file) {
+  all_steps(medium, file, [&](uint64_t first, uint64_t end) { return zero(medium, first, end), true; });
+}
 
 }  // namespace pmembb

@@ -11,7 +11,7 @@
 namespace pmembb {
 
 // The geometry of the pool on `medium`, or nothing if it may be formatted. Throws if it holds anything else.
-std::optional<Geometry> read_header(const Medium& medium, const std::string& path);
+std::optional<Geometry> read_header(const Medium& medium, PoolFile& file);
 
 // Brings a sound header to this release's format, and clears the optional features that this release would not keep up.
 // That needs the pool to itself, and throws unless it is `alone`. A crash leaves a header that can be migrated again.
@@ -21,8 +21,8 @@ void migrate(Medium& medium, const Geometry& geometry, const std::string& path, 
 bool is_unfinished(const PoolFile& file);
 
 // A crash leaves an unfinished pool, which the next user formats again.
-void format(Medium& medium, const Geometry& geometry, const std::string& path);
+void format(Medium& medium, const Geometry& geometry, PoolFile& file);
 
-void wipe(Medium& medium);
+void wipe(Medium& medium, PoolFile& file);
 
 }  // namespace pmembb

@@ -30,6 +30,7 @@ void restart(Pool& pool, uint64_t boot) {
     Segment segment(pool, index);
     if (segment.entry().token == 0 && segment.entry().token.valid()) continue;
     state.segments_in_use = index + 1;
+    if (index % 16 == 15) pool.file().show_progress();
     if (rebooted) segment.drop_torn_tail();
     latest = std::max(latest, segment.latest_stamp());
   }

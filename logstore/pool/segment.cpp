@@ -55,7 +55,6 @@ void Segment::seal() {
     if (abandoned || (!seen.busy() && entry().state.replace(seen.bits, seen.bits | SegmentState::kBusy))) {
       summarize(!abandoned);
       entry().state = (seen.bits & ~SegmentState::kBusy) | SegmentState::kSealed;
-      update_zones(*pool_, index_);
     } else {
       pool_->pause(true);
     }
@@ -65,7 +64,6 @@ void Segment::seal() {
 void Segment::seal(SegmentState state, const Summary& summary) {
   set_summary(summary);
   entry().state = state.bits | SegmentState::kSealed;
-  update_zones(*pool_, index_);
 }
 
 void Segment::summarize(bool trusted) {
@@ -90,11 +88,10 @@ void Segment::set_summary(const Summary& summary) {
 }
 
 void Segment::release() {
+  entry().token = 0;
   Word& lowest_free = pool_->state().lowest_free;
   lowest_free = std::min<uint64_t>(lowest_free, index_);
-  entry().token = 0;
   pool_->medium().flush(&entry(), kCacheLine);
-  update_zones(*pool_, index_);
 }
 
 void Segment::flush_records(uint32_t count) const {

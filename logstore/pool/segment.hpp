@@ -33,7 +33,8 @@ class Segment {
   Extent unwritten() const { return live() & Extent{entry().written_below}; }
   uint64_t unwritten_bytes() const;
 
-  // These five need the pool's lock.
+  // These five need the lock of the segment's log, and the first the pool's lock too. After the others, the caller
+  // narrows the zones.
   void take(uint64_t token);
   // Waits for a record that is being added, unless its job has died.
   void seal();

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/test_build.hpp"
+
 namespace pmembb {
 
 // CRC32C without the final inversion, so that a result seeds the next piece.
@@ -20,14 +22,24 @@ class Word {
   Word(const Word& other) : value_(other) {}
   Word& operator=(const Word& other) { return *this = static_cast<uint64_t>(other); }
   Word& operator=(uint64_t value) {
+    if constexpr (kTestBuild) before_shared_store();
     value_.store(value, std::memory_order_release);
     return *this;
   }
-  operator uint64_t() const { return value_.load(std::memory_order_acquire); }
+  operator uint64_t() const {
+    if constexpr (kTestBuild) before_shared_load();
+    return value_.load(std::memory_order_acquire);
+  }
 
   // Returns the old value.
-  uint64_t add(int64_t amount) { return value_.fetch_add(amount); }
-  bool replace(uint64_t expected, uint64_t value) { return value_.compare_exchange_strong(expected, value); }
+  uint64_t add(int64_t amount) {
+    if constexpr (kTestBuild) before_shared_store();
+    return value_.fetch_add(amount);
+  }
+  bool replace(uint64_t expected, uint64_t value) {
+    if constexpr (kTestBuild) before_shared_store();
+    return value_.compare_exchange_strong(expected, value);
+  }
   void raise(uint64_t value) {
     for (uint64_t seen = *this; seen < value && !value_.compare_exchange_weak(seen, value);) {
     }

@@ -79,7 +79,7 @@ void read_all(Pool& pool) {
     log.unwritten_bytes();
     for (const Segment& segment : log.segments()) segment.verify();
     if (log.in_use_by_running_job()) continue;
-    log.recover(true);
+    log.recover();
     log.verify(UINT64_MAX, {});
     const auto index = index_of(log);
     Resolution resolution;
@@ -89,8 +89,8 @@ void read_all(Pool& pool) {
         if (piece.position + uint64_t{piece.length} > pool.geometry().segment_size) std::abort();
       }
     }
-    log.drop();
-    log.free();
+    log.take_step(LogEvent::kLeave);
+    log.take_step(LogEvent::kRemove);
   }
 }
 

@@ -101,7 +101,7 @@ inline std::unique_ptr<FileIndex> index_of(const FileLog& log) {
 inline void drain_log(BufferedFile& file, FileLog log, const NodeDrain& drain = {}) {
   const DrainLock lock = DrainLock::take(log);
   write_node_log(file, log, drain);
-  log.free_written();
+  free_drained_records(file, log);
 }
 
 class Dice {

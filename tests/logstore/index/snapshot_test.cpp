@@ -102,7 +102,8 @@ TEST_F(SnapshotTest, KnowsTheBoundsOfASegmentThatIsSealedAtAnyMoment) {
 
 TEST_F(SnapshotTest, IsNotDisturbedByThoseWhoOnlyWait) {
   const FileEntry::Polled& polled = log_.entry().polled;
-  log_.seal(true);
+  const DrainLock lock = DrainLock::take(log_);
+  ASSERT_TRUE(log_.freeze());
   const uint64_t version = polled.version;
   EXPECT_FALSE(log_.next_segment());
   EXPECT_EQ(polled.version, version);

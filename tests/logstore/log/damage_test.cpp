@@ -29,7 +29,7 @@ class Damaged : public testing::Test {
   std::string recover(bool rebooted) {
     Pool pool({.path = scratch_.path(), .job = 2, .boot = rebooted ? std::optional(1) : std::nullopt});
     FileLog log = FileLog::all(pool).at(0);
-    log.recover(false);
+    log.recover();
     damage_ = log.verify(UINT64_MAX, {});
     lost_segments_ = pool.damaged_segments().size();
     const std::string file = overlaid(std::string(300, '.'), *index_of(log));
@@ -56,7 +56,7 @@ TEST_F(Damaged, TornLastRecordIsDropped) {
 
 TEST_F(Damaged, UnsyncedRecordIsReportedIfThePowerStayedOn) {
   flip(geometry_.payload(0) + 250);
-  EXPECT_EQ(recover(false), "ab.");
+  EXPECT_EQ(recover(), "ab.");
   ASSERT_EQ(damage_.size(), 1);
   EXPECT_EQ(damage_[0].extent, (Extent{200, 300}));
 }
@@ -83,7 +83,7 @@ TEST_F(Damaged, GenerationIsReported) {
 
 TEST_F(Damaged, RecordCountIsReported) {
   flip(geometry_.entry(0) + offsetof(SegmentEntry, state));
-  recover(false);
+  recover();
   EXPECT_FALSE(damage_.empty());
 }
 
@@ -100,9 +100,9 @@ TEST_F(Damaged, SegmentOwnerIsReportedForThePool) {
 }
 
 TEST_F(Damaged, SummaryDoesNoHarm) {
-  recover(false);
+  recover();
   flip(geometry_.entry(0) + offsetof(SegmentEntry, first));
-  EXPECT_EQ(recover(false), "abc");
+  EXPECT_EQ(recover(), "abc");
 }
 
 }  // namespace

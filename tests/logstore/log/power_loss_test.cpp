@@ -182,7 +182,7 @@ class Workload {
       Pool pool(options);
       pool.require_sound_tables();
       for (FileLog& log : FileLog::all(pool)) {
-        log.recover(false);
+        log.recover();
         if (const auto damage = log.verify(UINT64_MAX, {}); !damage.empty()) throw damage_error("file", damage);
         file = overlaid(std::move(file), *index_of(log));
       }

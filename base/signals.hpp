@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <thread>
 
 namespace pmembb {
 
@@ -22,14 +21,5 @@ class SignalsBlocked {
  private:
   sigset_t before_{};
 };
-
-template <typename Work>
-std::thread start_thread(const char* name, Work work) {
-  const SignalsBlocked blocked;
-  return std::thread([name, work] {
-    pthread_setname_np(pthread_self(), name);
-    work();
-  });
-}
 
 }  // namespace pmembb

@@ -1,13 +1,13 @@
-#include "ompi/file_info.hpp"
+#include "ompi/served_file.hpp"
 
 #include <mutex>
 #include <vector>
 
-#include "mpiio/hints.hpp"
+#include "ompi/error_handlers.hpp"
 
 namespace pmembb {
 
-struct FileInfo::Parts {
+struct ServedFile::Parts {
   Parts() {
     OBJ_CONSTRUCT(&holder, opal_infosubscriber_t);
     holder.s_info = OBJ_NEW(opal_info_t);
@@ -27,7 +27,7 @@ struct FileInfo::Parts {
   static inline auto& spare = *new std::vector<std::unique_ptr<Parts>>;  // Open MPI is gone by the time of exit.
 };
 
-std::unique_ptr<FileInfo::Parts> FileInfo::install(MPI_File file, opal_key_interest_callback_t* callback) {
+std::unique_ptr<ServedFile::Parts> ServedFile::install(MPI_File file, opal_key_interest_callback_t* callback) {
   if (const std::lock_guard lock(Parts::mutex); !Parts::spare.empty()) {
     auto parts = std::move(Parts::spare.back());
     Parts::spare.pop_back();
@@ -43,17 +43,19 @@ std::unique_ptr<FileInfo::Parts> FileInfo::install(MPI_File file, opal_key_inter
   return parts;
 }
 
-FileInfo::FileInfo(MPI_File file, opal_key_interest_callback_t* callback)
-    : file_(file), parts_(install(file, callback)) {}
+ServedFile::ServedFile(MPI_File file, std::unique_ptr<Handle> handle, opal_key_interest_callback_t* callback)
+    : file_(file), handle_(std::move(handle)), parts_(install(file, callback)) {
+  handle_->set_host(*this);
+}
 
-FileInfo::~FileInfo() {
+ServedFile::~ServedFile() {
   notes_.take();
   parts_->trade_with(file_);
   const std::lock_guard lock(Parts::mutex);
   Parts::spare.push_back(std::move(parts_));
 }
 
-void FileInfo::set(const std::string& key, const std::string& value) {
+void ServedFile::set(const std::string& key, const std::string& value) {
   const std::string_view fitting = std::string_view(value).substr(0, MPI_MAX_INFO_VAL - 1);
   const auto [place, added] = parts_->values.try_emplace(key);
   if (!added && place->second == fitting) return;
@@ -61,7 +63,7 @@ void FileInfo::set(const std::string& key, const std::string& value) {
   opal_info_set(file_->super.s_info, key.c_str(), place->second.c_str());
 }
 
-void FileInfo::set_all(const Values& values) {
+void ServedFile::set_all(const Values& values) {
   for (const auto& [key, value] : values) set(key, value);
   if (parts_->values.size() == values.size()) return;
   std::erase_if(parts_->values, [&](const auto& entry) {
@@ -71,7 +73,17 @@ void FileInfo::set_all(const Values& values) {
   });
 }
 
-const char* FileInfo::find(const std::string& key) const {
+std::shared_ptr<void> ServedFile::retain(MPI_Datatype type) {
+  if (ompi_datatype_is_predefined(type) != 0) return nullptr;
+  OBJ_RETAIN(type);
+  return {type, [](MPI_Datatype retained) { ompi_datatype_destroy(&retained); }};
+}
+
+const char* ServedFile::set_info(const std::string& key, const std::string& value) {
+  if (const auto failure = handle_->set_info(key, value)) {
+    raise_error(file_->error_handler, file_, *failure, "MPI_File_set_info");
+  }
+  notes_.hide();
   const auto place = parts_->values.find(key);
   return place == parts_->values.end() ? nullptr : place->second.c_str();
 }

@@ -1,0 +1,150 @@
+// The part of FileLog that moves a log between its states, and frees its records.
+
+#include "logstore/log/log_change.hpp"
+
+#include "logstore/log/invariants.hpp"
+#include "logstore/pool/zones.hpp"
+
+namespace pmembb {
+
+FileLog::Change::Change(FileLog& log) : log_(log), lock_(log.lock()) {
+  if (!log.exists()) return;
+  Word& version = log.entry().polled.version;
+  const bool interrupted = version % 2 != 0;
+  version = version | 1;
+  // After a reboot, the version says nothing.
+  if (interrupted || stored_state(log.entry()) == LogState::kFreeing) log.free_records();
+}
+
+FileLog::Change::~Change() {
+  if (std::uncaught_exceptions() != exceptions_) return;
+  if constexpr (kTestBuild) {
+    if (const int number = broken_invariant(log_); number != 0) invariant_broken(number);
+  }
+  if (log_.exists()) log_.entry().polled.version.add(1);
+}
+
+// Each move is one store, and is persistent before anything that relies on it.
+void FileLog::apply(LogEvent event, uint64_t joint_drain) {
+  const LogState from = state();
+  const std::optional<LogState> to = next_state(from, event);
+  if (!to) throw Error(Cause::kIo, "the log of {} is {}, and cannot take this step", quote(path()), name_of(from));
+  FileEntry& entry = this->entry();
+  if (event == LogEvent::kFreeze || event == LogEvent::kThaw) {
+    entry.frozen = event == LogEvent::kFreeze ? 1 : 0;
+    return;
+  }
+  if (to == LogState::kGone) {
+    entry.polled.token = 0;
+    entry.token = 0;
+  } else if (to == LogState::kLeaving || to == LogState::kSetAside) {
+    entry.standing = static_cast<uint64_t>(to == LogState::kLeaving ? Standing::kLeaving : Standing::kSetAside);
+  } else {
+    const Phase phase = to == LogState::kFreeing     ? Phase::kFreeing
+                        : to == LogState::kPrepared  ? Phase::kPrepared
+                        : to == LogState::kCommitted ? Phase::kCommitted
+                                                     : Phase::kOpen;
+    // Readers wait from before a log is undecided until after it is decided.
+    if (is_undecided(*to)) entry.polled.epoch = entry.polled.epoch | 1;
+    entry.phase = (is_undecided(*to) ? joint_drain : 0) << kPhaseBits | static_cast<uint64_t>(phase);
+    if (event == LogEvent::kReinstate) entry.standing = static_cast<uint64_t>(Standing::kLive);
+    if (!is_undecided(*to)) entry.polled.epoch = round_up(entry.polled.epoch, 2);
+  }
+  if (!live() || event == LogEvent::kReinstate) pool_->state().files_version.add(1);
+  pool_->medium().persist(entry.token);
+}
+
+// Frees whatever the log's state allows. It can be repeated after a failure at any point.
+void FileLog::free_records() {
+  const LogState state = stored_state(entry());
+  pool_->medium().persist(entry().token);  // The state, if storing it was the last thing that someone did.
+  entry().polled.epoch = round_up(entry().polled.epoch + 1, 2) + (is_undecided(state) ? 1 : 0);  // Before any reuse.
+  std::vector<uint32_t> released;
+  for (Segment& segment : segments()) {
+    const FileOffset limit = freeable_below(state, segment.entry());
+    if (limit == kEndOfLog) {
+      segment.seal();  // Waits for a record that is being added.
+      segment.release();
+      released.push_back(segment.index());
+    } else if (limit > segment.entry().freed_below) {
+      segment.entry().freed_below = limit;
+      pool_->medium().flush(&segment.entry(), kCacheLine);
+    }
+  }
+  pool_->medium().fence();  // The segments before a state that no longer frees them.
+  if (stored_state(entry()) == LogState::kFreeing) apply(LogEvent::kEndFreeing);
+  update_bounds();
+  narrow_zones(*pool_, released);
+  if (!holds_bursts()) pool_->state().local_changes.add(1);
+}
+
+void FileLog::finish_interrupted_change() { const Change change(*this); }
+
+void FileLog::free_written() {
+  const Change change(*this);
+  if (!live()) return;
+  bool any = false;
+  for (Segment& segment : segments()) {
+    SegmentEntry& entry = segment.entry();
+    const FileOffset written = segment.state().sealed() ? entry.written_below : FileOffset{0};
+    const FileOffset next = written <= entry.freed_below ? entry.freed_below
+                            : written < entry.end        ? written
+                                                         : kEndOfLog;
+    any = any || next != entry.freed_below;
+    if (next == entry.freed_below && next == entry.next_freed_below) continue;
+    entry.next_freed_below = next;
+    pool_->medium().flush(&entry, kCacheLine);
+  }
+  if (!any) return;  // A new epoch would make every reader start again.
+  // Were a newer record to go before an older one, a crash would replay the older over it. So all the new limits are
+  // persistent before the one word that puts them in force.
+  pool_->medium().fence();
+  apply(LogEvent::kBeginFreeing);
+  free_records();
+}
+
+bool FileLog::freeze() {
+  const Change change(*this);
+  if (!live()) return false;
+  seal_segments();
+  apply(LogEvent::kFreeze);
+  return true;
+}
+
+void FileLog::take_step(LogEvent event, uint64_t joint_drain) {
+  const Change change(*this);
+  if (!change) return;
+  apply(event, joint_drain);
+  if (event == LogEvent::kCommit || event == LogEvent::kLeave) free_records();
+}
+
+bool FileLog::leave_if_unused() {
+  const Change change(*this);
+  if (state() != LogState::kOpen || entry().polled.writers != 0 || !segments().empty()) return false;
+  apply(LogEvent::kLeave);
+  return true;
+}
+
+void FileLog::set_aside_despite_holder() { apply(LogEvent::kSetAside); }
+
+void FileLog::recover() {
+  const PoolLocks::Held lock = this->lock();
+  if (!exists()) return;
+  FileEntry& entry = this->entry();
+  entry.polled.version = entry.polled.version | 1;
+  for (Segment& segment : segments()) {
+    segment.state().sealed() ? segment.summarize(false) : segment.seal();
+    segment.entry().written_below = 0;
+    segment.entry().verdict = static_cast<uint64_t>(Verdict::kUnchecked);
+    if (segment.records() == 0 && segment.entry().intact() && segment.entry().durable == 0) segment.release();
+  }
+  free_records();
+  entry.polled.writers = 0;
+  entry.drain_wanted = 0;
+  entry.next_write_behind = 0;
+  entry.closed_at = 0;
+  entry.recovered_by = pool_->job();
+  entry.polled.version.add(1);
+}
+
+}  // namespace pmembb

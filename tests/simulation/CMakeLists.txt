@@ -1,0 +1,33 @@
+# The product again, as a test build, without the files that world/ stands in for.
+set(product_sources "")
+foreach(library base logstore rma drain_plan bursts fcoll layout datatype fbtl mpiio)
+  get_target_property(folder pmembb_${library} SOURCE_DIR)
+  get_target_property(sources pmembb_${library} SOURCES)
+  list(TRANSFORM sources PREPEND ${folder}/)
+  list(APPEND product_sources ${sources})
+endforeach()
+list(FILTER product_sources EXCLUDE REGEX "/(host|worker|medium|verbs_probe|agent_link|imports|report)\\.cpp$")
+
+add_library(test_build INTERFACE)
+target_compile_definitions(test_build INTERFACE PMEMBB_TEST_BUILD)
+# Fortified calls have other names, and forbid jumping between stacks.
+target_compile_options(test_build INTERFACE -O1 -g1 -U_FORTIFY_SOURCE -fcf-protection=none)
+target_link_libraries(test_build INTERFACE absl::flat_hash_map absl::strings fmt::fmt PkgConfig::isal MPI::MPI_C)
+
+add_library(simulated_product STATIC ${product_sources})
+target_link_libraries(simulated_product PUBLIC test_build)
+# clang-tidy reads the product's ordinary build.
+set_target_properties(simulated_product PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_precompile_headers(simulated_product PRIVATE
+  <algorithm> <filesystem> <functional> <map> <mutex> <optional> <span> <thread> <fmt/format.h>
+  <absl/container/flat_hash_map.h>)
+
+add_library(simulation_parts OBJECT
+  director.cpp main.cpp model.cpp rank.cpp scenario.cpp shrink.cpp
+  world/agent_link.cpp world/collectives.cpp world/data_calls.cpp world/inode.cpp world/medium.cpp world/name_calls.cpp
+  world/network.cpp world/pool_memory.cpp world/process_calls.cpp world/sandbox.cpp world/scheduler.cpp world/world.cpp)
+target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags_parse)
+target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1EmRKNS_5ShapeE)
+
+add_executable(simulation)
+target_link_libraries(simulation PRIVATE simulation_parts simulated_product)

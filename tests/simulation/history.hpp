@@ -1,0 +1,62 @@
+#pragma once
+
+#include <set>
+
+#include "base/error.hpp"
+#include "tests/simulation/model.hpp"
+#include "tests/simulation/world/network.hpp"
+
+namespace pmembb::simulation {
+
+// One of the scenario's files, and what has happened to it that excuses an error.
+struct SimulatedFile {
+  std::string path;
+  FileModel model;
+  uint32_t deferred_on = 0;  // A bit for each node that may hold deferred data of it.
+  bool pool_lost = false;    // One of those nodes has lost power, and its pool was on tmpfs.
+  bool changed_by_user = false;
+  bool in_doubt = false;  // Something has happened after which a dead job's burst may be dropped.
+};
+
+// The run of one plan.
+struct SimulatedJob {
+  // The ranks' clocks as they entered a step that orders them.
+  using Meeting = std::array<std::optional<VectorClock>, kMostRanks>;
+
+  const Plan& plan;
+  int number;
+  SimulatedFile& file;
+  Lifetime lifetime;
+  std::vector<Endpoint> ranks;
+  std::unique_ptr<Comm> world;
+  std::map<std::pair<size_t, int>, Meeting> meetings;  // By step, and by call within it.
+  std::map<size_t, Write*> truncations;                // By step.
+
+  std::set<size_t> armed;  // The steps whose mishaps have become due.
+  std::vector<Mishap> mishaps_due;
+  bool calls_have_failed = false;
+  bool has_lost_writes = false;  // The file system has failed to write some back.
+  bool was_given_error = false;
+  bool lost_power = false;
+};
+
+// All that a run knows beside its world.
+struct History {
+  const Scenario& scenario;
+  std::array<SimulatedFile, kFiles> files;
+  std::list<SimulatedJob> jobs;
+  std::vector<std::string> command_errors;
+  bool any_stopped = false;
+
+  Settings settings() const {
+    return {.path = scenario.default_pool ? "" : World::kPoolFolder, .size = scenario.default_pool ? 0 : kSmallestPool};
+  }
+};
+
+// Runs one rank of a job or of the command, from MPI_Init to MPI_Finalize.
+void run_rank(History& history, SimulatedJob& job, int rank);
+
+// Returns the violation that a run has met, or else "passed: " and a digest of its schedule.
+std::string run(const Scenario& scenario, bool traces = false);
+
+}  // namespace pmembb::simulation
