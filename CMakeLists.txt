@@ -28,6 +28,9 @@ pkg_check_modules(pmem REQUIRED IMPORTED_TARGET libpmem)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 
+add_custom_target(layers ALL
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+
 add_subdirectory(base)
 add_subdirectory(logstore)
 add_subdirectory(rma)
@@ -38,7 +41,7 @@ add_subdirectory(mpiio)
 add_subdirectory(ompi)
 add_subdirectory(tools)
 add_subdirectory(packaging)
-add_custom_target(product DEPENDS pmembb pmembb-agent mca_coll_pmembb mca_hook_pmembb)
+add_custom_target(product DEPENDS layers pmembb pmembb-agent mca_coll_pmembb mca_hook_pmembb)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -11,6 +11,8 @@ namespace {
 
 // A rank's own timer has not got to a burst of this age, so the rank may be stopped.
 constexpr uint64_t kNeglected = BurstTimer::kLongestBurst + kSecond / 10;
+// Nobody learns that a job has died, and writes to its files, in less time.
+constexpr uint64_t kUntilAnyoneKnows = kSecond / 30;
 constexpr int kTickMilliseconds = 150;
 constexpr int kDyingTickMilliseconds = 2;
 
@@ -76,7 +78,10 @@ class Agent {
     // A log's own activity shows that its job was alive then, even if this process was asleep.
     const Stamp now = pool().clock().now();
     const uint64_t idle = now - std::min(now, Witness(log).last_activity());
-    drain_witnessed(file, log, dead ? std::min(idle, nanoseconds() - trusted_at_) : 0);
+    const uint64_t unwatched = dead ? std::min(idle, nanoseconds() - trusted_at_) : 0;
+    // Ranks that wrote to the same bytes in no order may have spoilt a sample.
+    Witness(log).forget_changed_samples(file.real(), nanoseconds() - unwatched + kUntilAnyoneKnows);
+    drain_witnessed(file, log, unwatched);
     if (file.counters()[kBytesDrained] != before) trusted_at_ = nanoseconds();  // Working is not stalling.
   }
 

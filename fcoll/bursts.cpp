@@ -88,15 +88,16 @@ void Bursts::await_neighbours(const Entry& entry) const {
 void Bursts::finish(Entry& entry) {
   BufferedFile& file = *entry.file;
   file.end_burst_round();  // Before the seal, so that a writer with a later segment registers again.
-  if (entry.log && entry.log->add_writers(-1) && !file.failure()) {
-    if (own_pieces(*entry.log) != 0) {
-      await_neighbours(entry);
-      drain_bursts_now(file, *entry.log, [&] { return own_pieces(*entry.log) != 0 ? kEndOfLog : 0; });
-    }
-    file.remove_if_unused(*entry.log);
-  }
-  if (entry.log && (!entry.log->exists() || file.failure())) agent_.note_log_gone();
+  const auto failure = failure_of([&] {
+    if (!entry.log || !entry.log->add_writers(-1) || own_pieces(*entry.log) == 0) return;
+    await_neighbours(entry);
+    drain_bursts_now(file, *entry.log, [&] { return own_pieces(*entry.log) != 0 ? kEndOfLog : 0; });
+  });
+  if (failure) file.note_lost_write(*failure);
+  if (entry.log) failure_of([&] { file.remove_if_unused(*entry.log); });  // An empty log harms nobody.
+  if (entry.log && (!entry.log->exists() || failure)) agent_.note_log_gone();
   if (spans_nodes_) file.publish();
+  if (failure) throw Error(*failure);
 }
 
 void Bursts::note_ended() {

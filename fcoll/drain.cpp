@@ -169,7 +169,8 @@ void drain_in_background(Job& job, const Group& group, const std::shared_ptr<Buf
   if (group.meet({.sum = overlaps}, failure).sum != 0) {
     drain(job, group, *file, Thoroughness::kWhole, hints);
   } else if (group.leads_node()) {
-    job.background().start(file, BackgroundDrain::Goal::kFinish, rate);
+    // Without a thread, the end of the job drains the file.
+    failure_of([&] { job.background().start(file, BackgroundDrain::Goal::kFinish, rate); });
   }
 }
 

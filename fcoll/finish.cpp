@@ -13,8 +13,14 @@ bool leads_node(Job& job) {
   return job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank();
 }
 
-bool due(const BufferedFile& file) {
+// A file's log, unless it is only another job's business.
+std::optional<FileLog> log_of_this_job(const BufferedFile& file) {
   const auto log = file.log();
+  return log && (file.opened_by_program() || log->entry().job == file.pool().job()) ? log : std::nullopt;
+}
+
+bool due(const BufferedFile& file) {
+  const auto log = log_of_this_job(file);
   // A job that has only read leaves the drain to another job that is still running.
   return log && log->mode() != DrainMode::kKeep &&
          (log->entry().job == file.pool().job() || file.real().writable() || !file.pool().job_alive(log->entry().job));
@@ -23,7 +29,7 @@ bool due(const BufferedFile& file) {
 // All that the program has done to the file, with POSIX too, is now on record as this job's doing.
 void leave_for_later(Job& job, BufferedFile& file) {
   if (const auto bursts = file.burst_log(); bursts && file.failure()) Witness(*bursts).observe(file.real());
-  auto log = file.log();
+  auto log = log_of_this_job(file);
   if (!log) return;
   const bool independent = !overlaps_other_nodes(job, job.self(), file);
   log->set_path(file.real().path());
@@ -69,7 +75,7 @@ std::vector<FailedDrain> finish(Job& job) {
   };
   for (const FileTable::Item& item : job.files().items()) {
     attempt(*item.file, [&] {
-      job.files().review(item.file);
+      if (item.file->opened_by_program()) job.files().review(item.file);
       if (item.file->failure()) drain_all_bursts(*item.file);
     });
   }
@@ -105,7 +111,7 @@ std::vector<FailedDrain> finish(Job& job) {
   meet();
   for (const auto& item : job.files().items()) {
     attempt(*item.file, [&] {
-      if (const auto log = item.file->log()) item.file->remove_if_unused(*log);
+      if (const auto log = log_of_this_job(*item.file)) item.file->remove_if_unused(*log);
       leave_for_later(job, *item.file);
     });
   }

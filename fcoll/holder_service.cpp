@@ -141,6 +141,7 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   if (!damage.empty() && !for_operator) throw damage_error(path, damage);
   const auto file = file_of(log, path);
   if (!for_operator) log.entry().independent = 0;  // A program may write overlapping bytes on any node.
+  log.entry().marked = 1;                          // That is how it was found, but a reboot may have lost the word.
   log.bind(file->real().id(), file->real().path(), file->real().status().modified);
   file->finish_leaving(log);
 }

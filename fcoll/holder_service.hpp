@@ -15,7 +15,9 @@ struct HolderId {
   uint32_t slot;
   uint64_t token;
 
-  auto operator<=>(const HolderId&) const = default;
+  // By token, since jobs that share a file must agree on the order, and number their nodes differently.
+  auto operator<=>(const HolderId& other) const { return token <=> other.token; }
+  bool operator==(const HolderId&) const = default;
 };
 
 // What one rank can ask of a file's log on any node. Readers never need this; it is for the steps that change a log,

@@ -74,6 +74,7 @@ std::vector<HolderId> Job::holder_ids(const BufferedFile& file) {
   std::erase_if(holder_ids, [&](const HolderId& holder_id) {
     return FileLog(*pool_, holder_id.slot, holder_id.token).holds_bursts();
   });
+  std::ranges::sort(holder_ids);
   if (!cluster_.spans_nodes()) return holder_ids;
   file.real().status();  // Refreshes a client's cache of attributes.
   for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {

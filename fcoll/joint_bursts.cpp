@@ -37,6 +37,7 @@ class JointBursts {
     auto failure = failure_of([&] { write(hints); });
     // Only now has every node stopped writing, so that what a witness sees of the file lasts.
     file_.set_failure(failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);
+    if (failure) file_.note_lost_write(*file_.failure());
     group_.together([&] {
       if (lock_ && !failure) {
         log_->advance(cut_, kEndOfLog);
@@ -47,8 +48,10 @@ class JointBursts {
       if (blocked_ && group_.leads_node()) drain_all_bursts(file_);
     });
     // No rank gets here while a record can still be read, or replayed, over what it writes next.
-    job_.bursts().end(file_);
-    if (log_) file_.remove_if_unused(*log_);
+    failure_of([&] {  // It must not fail on this rank alone. The file keeps a failure for its sync or close.
+      job_.bursts().end(file_);
+      if (log_) file_.remove_if_unused(*log_);
+    });
     if (failure)
       throw group_.is_root() ? file_.drain_error(*failure)
                              : Error(failure->cause(), "{}", file_.drain_error(*failure).what());
@@ -107,8 +110,8 @@ class JointBursts {
     });
     if (holder_ids.empty()) return;
     const auto secure = [&] { file_.secure_bursts(); };
-    group_.meet({},
-                aggregate(job_, group_, file_, {holder_ids, bounds, terms.block_size, terms.hints, kEndOfLog, {}, secure}));
+    group_.meet(
+        {}, aggregate(job_, group_, file_, {holder_ids, bounds, terms.block_size, terms.hints, kEndOfLog, {}, secure}));
   }
 
   Job& job_;

@@ -108,16 +108,24 @@ class Rescuer {
         throw left_behind(path, "has been deleted or moved");
       }
     });
+    bool partial = false;
     if (order_.into.empty()) {
-      take_over(job_, group_, *file, Purpose::kOperator);
+      partial = take_over(job_, group_, *file, Purpose::kOperator);
     } else {
       redirect(logs, *file);
     }
 
     const uint64_t before = file->counters()[kBytesDrained];
-    const auto progress = order_.progress ? order_.progress() : nullptr;
+    const auto show = order_.progress ? order_.progress() : nullptr;
+    const auto progress = [&, noted_at = nanoseconds()](double done) mutable {
+      if (show) show(done);
+      if (!partial || nanoseconds() - noted_at < kLongestOwnChange / 4) return;
+      noted_at = nanoseconds();
+      Marks::add_working_note(file->real(), job_.pool().id());
+    };
     drain_jointly(job_, group_, *file, {.salvage = true, .synced = true, .progress = progress});
     const auto strays = failure_of([&] {
+      if (group_.leads_node()) reclaim_empty_logs(job_);
       for (const FileLog& log : logs) {
         if (!log.exists()) continue;
         throw left_behind(path, log.id().same_inode(file->real().id())

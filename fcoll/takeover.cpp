@@ -10,9 +10,6 @@ namespace {
 
 using Step = HolderService::Step;
 
-// How long after it was announced a change of ours may be dated, given slow servers and their clocks.
-constexpr uint64_t kLongestOwnChange = 60 * kSecond;
-
 // What the root finds, and tells the others.
 enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs };
 
@@ -66,6 +63,7 @@ class Takeover {
     }
   }
 
+  bool partial() const { return partial_; }
   const std::vector<HolderId>& holder_ids() const { return holder_ids_; }
 
  private:
@@ -111,7 +109,7 @@ class Takeover {
       holds_data = holds_data || (log.has_segments && !drained);
     }
     if (!explained && holds_data) return set_aside();
-    if (partial_) Marks::add_departure_note(file_.real(), job_.pool().id(), Marks::kAnyTime);
+    if (partial_) Marks::add_working_note(file_.real(), job_.pool().id());
     call(Step::kRecover);
     return true;
   }
@@ -156,14 +154,14 @@ bool explains_time(const FileEntry& entry, uint64_t modified) {
          (entry.own_changes != 0 && modified < entry.own_change_began + kLongestOwnChange);
 }
 
-void take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
+bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
   auto failure = failure_of([&] {
     if (group.is_root()) found = takeover.emplace(job, group, file, purpose).examine();
   });
   found = group.meet({.sum = found}, failure).sum;
-  if (found == kNoLogs) return;
+  if (found == kNoLogs) return false;
   job.pool().expect_deferred_logs();
   if (found == kInheritedLogs) {
     std::vector<HolderId> holder_ids = takeover ? takeover->holder_ids() : std::vector<HolderId>();
@@ -180,19 +178,24 @@ void take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
   if (group.meet({.sum = truncated}, failure).sum != 0) {
     drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
   }
+  return takeover && takeover->partial();
 }
 
 void reclaim_empty_logs(Job& job) {
   for (FileLog& log : FileLog::all(job.pool())) {
     failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
       const bool leaving = log.state() == LogState::kLeaving;
-      if (log.holds_bursts() || (!leaving && (log.in_use_by_running_job() || log.unwritten_bytes() != 0))) return;
+      const bool own = leaving && log.entry().job == job.pool().job();
+      if (log.holds_bursts() || (!own && log.in_use_by_running_job()) || (!leaving && log.unwritten_bytes() != 0))
+        return;
       const auto lock = DrainLock::try_take(log, false);
       if (!lock || !log.exists()) return;
       if (!leaving) {
         // An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
         const auto file = job.files().add(log, log.path());
-        if (log.in_use_by_running_job() || (file && Marks(file->real()).holders().size() > 1)) return;
+        const std::vector<Mark> marks = file ? Marks(file->real()).holders() : std::vector<Mark>();
+        if (log.in_use_by_running_job() || (marks.size() > 1 && std::ranges::binary_search(marks, Mark::of(log))))
+          return;
         log.recover();
         if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
       }

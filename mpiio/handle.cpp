@@ -225,16 +225,12 @@ void Handle::make_safe() {
 void Handle::sync() {
   reporting([&] {
     // An earlier failure is no reason to leave the data unsafe now.
-    std::optional<Error> earlier;
-    const auto failure = failure_of([&] {
-      earlier = stop_writing(std::exchange(unreported_, std::nullopt));
+    const auto earlier = telling_program([&] {
+      auto amiss = stop_writing(std::exchange(unreported_, std::nullopt));
       make_safe();
+      return amiss;
     });
-    file_->set_program_told(failure.has_value());
-    if (failure) {
-      file_->take_lost_write();  // One error is enough.
-      throw Error(*failure);
-    }
+    file_->set_program_told(false);
     count_pending();
     if (earlier) throw Error(*earlier);
     status_ = "ok";
@@ -277,7 +273,9 @@ void Handle::finish_closing() {
     group_.meet();
     failure_of([&] { group_.at_root([&] { delete_file(); }); });
     // A file that has another name, or could not be deleted, still needs its data.
-    if (group_.meet({.sum = file_->real().status().deleted && !real_->opened_nameless()}).sum != 0) return;
+    bool deleted = false;
+    failure_of([&] { deleted = file_->real().status().deleted && !real_->opened_nameless(); });
+    if (group_.meet({.sum = deleted}).sum != 0) return;
   }
   if (stuck && writable()) throw Error(*stuck);
   if (drains_at_close()) {
@@ -298,6 +296,8 @@ void Handle::abandon() {
     file_->persist();
     write_size_and_first_block(job_, job_.self(), *file_);
   }
+  job_.bursts().end(*file_);
+  if (auto lost = file_->take_lost_write()) throw lost->worth_telling();
 }
 
 }  // namespace pmembb

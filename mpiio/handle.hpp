@@ -184,7 +184,9 @@ auto Handle::telling_program(Work&& work) {
   try {
     return work();
   } catch (const Error& error) {
-    if (error.cause() != Cause::kConversion) file_->set_program_told(true);
+    if (error.cause() == Cause::kConversion) throw;
+    file_->set_program_told(true);
+    file_->take_lost_write();  // One error is enough.
     throw;
   }
 }

@@ -91,7 +91,9 @@ void end() {
   std::vector<FailedDrain> failures;
   for (auto& [address, file] : running->files) {
     Handle& handle = file->handle();
-    if (auto failure = failure_of([&] { handle.abandon(); })) failures.push_back({handle.file_id(), *failure});
+    if (auto failure = failure_of([&] { handle.abandon(); })) {
+      failures.push_back({handle.file_id(), *failure, handle.program_told()});
+    }
     running->remember_handler(handle, file->owner()->error_handler);
     file->owner()->f_io_selected_data = nullptr;
   }

@@ -14,6 +14,7 @@ endfunction()
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
   base/settings_test.cpp datatype/layout_test.cpp fbtl/cadence_test.cpp fcoll/drain_plan_test.cpp
+  fcoll/drain_stage_test.cpp
   logstore/file/marks_test.cpp logstore/file/witness_test.cpp logstore/index/index_test.cpp
   logstore/index/snapshot_test.cpp logstore/log/damage_test.cpp logstore/log/power_loss_test.cpp
   logstore/pool/migration_test.cpp logstore/pool/pool_test.cpp)
@@ -26,6 +27,7 @@ target_compile_definitions(unit_test PRIVATE PMEMBB_SOURCE_DIR="${PROJECT_SOURCE
 pmembb_test(unit LABELS unit COMMAND unit_test --gtest_filter=-PowerLoss.*)
 pmembb_test(unit.drain LABELS unit COMMAND drain_test)
 pmembb_test(unit.power_loss LABELS unit COMMAND unit_test --gtest_filter=PowerLoss.*)
+pmembb_test(layers LABELS unit COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers)
 
 # Needs clang, and the options of .ci/sanitizers.
 add_executable(pool_fuzzer EXCLUDE_FROM_ALL fuzz/pool_fuzzer.cpp)
@@ -33,7 +35,9 @@ target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
 
 add_subdirectory(mpiio)
 add_subdirectory(model)
+add_subdirectory(rma)
 add_subdirectory(simulation)
+add_subdirectory(sweep)
 add_subdirectory(scale)
 add_subdirectory(clients)
 add_subdirectory(hardware)

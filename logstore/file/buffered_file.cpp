@@ -6,19 +6,18 @@ namespace pmembb {
 
 BufferedFile::OwnChange::OwnChange(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
   if (!log_) return;
-  FileEntry& entry = log_->entry();
-  entry.own_changes.add(1);
-  renew();
+  log_->entry().own_changes.add(1);
+  announce();
 }
 
 void BufferedFile::OwnChange::renew() {
-  if (!log_ || !log_->exists()) return;
-  FileEntry& entry = log_->entry();
-  const uint64_t now = nanoseconds(CLOCK_REALTIME);
-  if (log_->entry().own_changes > 1 && now - entry.own_change_began < kSecond) return;
-  entry.own_change_began = now;
-  if (entry.has_durable_records != 0)
-    file_.pool().medium().persist(entry.own_changes);  // Before the change it announces.
+  if (log_ && log_->exists() && nanoseconds(CLOCK_REALTIME) - log_->entry().own_change_began > kSecond) announce();
+}
+
+// Persistent before the change itself. Even if this log has nothing durable, other nodes' logs rely on it.
+void BufferedFile::OwnChange::announce() {
+  log_->entry().own_change_began = nanoseconds(CLOCK_REALTIME);
+  file_.pool().medium().persist(log_->entry().own_changes);
 }
 
 BufferedFile::OwnChange::~OwnChange() {
@@ -35,7 +34,7 @@ BufferedFile::OwnChange::~OwnChange() {
       entry.modified = modified;
     }
     if (log_ && log_->exists() && entry.own_changes != 0) entry.own_changes.add(-1);
-    if (entry.has_durable_records != 0) file_.pool().medium().persist(entry.own_changes);
+    file_.pool().medium().persist(entry.own_changes);
   } catch (const Error&) {
     return;  // The change stays on record as under way, which is the truth.
   }
@@ -45,6 +44,7 @@ void BufferedFile::count_handles(int change) {
   const std::lock_guard lock(mutex_);
   pool_.locks().set_open(real_->id().inode, handles_ + change != 0);
   handles_ += change;
+  opened_by_program_ = true;
 }
 
 bool BufferedFile::abandoned() const {
@@ -133,10 +133,14 @@ void BufferedFile::write_back(bool synced) {
   const std::lock_guard writing_back(write_back_mutex_);
   const auto failure = failure_of([&] { synced ? real_->sync() : real_->flush(); });
   if (!failure) return;
-  const std::lock_guard lock(mutex_);
   ++write_back_failures_;
-  lost_write_ = failure;
+  note_lost_write(*failure);
   throw Error(*failure);
+}
+
+void BufferedFile::note_lost_write(const Error& failure) {
+  const std::lock_guard lock(mutex_);
+  lost_write_ = failure;
 }
 
 std::optional<Error> BufferedFile::take_lost_write() {

@@ -28,6 +28,8 @@ class BufferedFile {
     void renew();
 
    private:
+    void announce();
+
     BufferedFile& file_;
     std::optional<FileLog> log_;
   };
@@ -42,6 +44,8 @@ class BufferedFile {
   std::optional<FileLog> burst_log() const { return FileLog::find(pool_, real_->id(), LogKind::kBurst); }
 
   void count_handles(int change);
+  // If not, this process has only come across the file in the pool.
+  bool opened_by_program() const { return opened_by_program_; }
   bool has_handles() const { return handles_ != 0; }
   // Deleted, and open nowhere on this node: nobody can ever read its data. One that was opened without a name may yet
   // be given one.
@@ -73,6 +77,8 @@ class BufferedFile {
   // drains that are under way, and kept for the program's next sync or close.
   void write_back(bool synced);
   uint64_t write_back_failures() const { return write_back_failures_; }
+  // Keeps a failure in the same way. A burst that has missed its turn may yet land on later writes.
+  void note_lost_write(const Error& failure);
   std::optional<Error> take_lost_write();
 
   // Removes the log and its mark, if it is empty and has no writers.
@@ -98,6 +104,7 @@ class BufferedFile {
   std::shared_ptr<RealFile> real_;
   std::shared_ptr<Counters> counters_;
   std::atomic<int> handles_ = 0;
+  std::atomic<bool> opened_by_program_ = false;
   std::atomic<bool> unsynced_ = false;
   std::atomic<bool> unpublished_ = false;
   std::atomic<bool> program_told_ = false;

@@ -22,6 +22,9 @@ constexpr std::string_view kPrefix = "user.pmembb.";
 // only while the file has one of ours, and this one stands in for marks that found no room.
 constexpr const char* kSignpost = "user.pmembb.beside";
 
+// Added to the time in a working note.
+constexpr uint64_t kWorking = uint64_t{1} << 63;
+
 std::string folder_of(const RealFile& file) {
   return std::filesystem::path(file.path()).replace_filename(fmt::format(".pmembb-{:x}", file.id().inode));
 }
@@ -165,7 +168,9 @@ std::string Marks::location(const Mark& mark) const {
 
 bool Marks::explain_time(uint64_t modified) const {
   return std::ranges::any_of(departure_notes_, [&](const DepartureNote& note) {
-    return note.modified == modified || note.modified == kAnyTime;
+    // Release 0.1.0 gave its working notes no time.
+    return note.modified == modified || note.modified == 0 ||
+           (note.modified >= kWorking && modified < note.modified - kWorking + kLongestOwnChange);
   });
 }
 
@@ -182,9 +187,15 @@ void Marks::add_departure_note(const RealFile& file, uint64_t pool, uint64_t mod
   }
 }
 
+void Marks::add_working_note(const RealFile& file, uint64_t pool) {
+  add_departure_note(file, pool, kWorking + nanoseconds(CLOCK_REALTIME));
+}
+
 void Marks::remove(const RealFile& file, const Mark& mark) {
   remove_name(file, name_of_mark(file, mark));
   const Marks rest(file, true);
+  // Two ranks may have set it at once, and one of them beside the file.
+  if (std::ranges::binary_search(rest.holders_, mark) && rest.has_folder_) return remove(file, mark);
   if (!rest.holders_.empty()) {
     if (rest.has_folder_ && !rest.signposted_) set_attribute(file, kSignpost);
     return;

@@ -8,6 +8,9 @@
 
 namespace pmembb {
 
+// How long after it was announced a change of ours may be dated, given slow servers and their clocks.
+inline constexpr uint64_t kLongestOwnChange = 60 * kSecond;
+
 // Says, on the real file, that a pool holds a log of it.
 struct Mark {
   uint64_t pool;
@@ -30,13 +33,14 @@ class Marks {
   std::string location(const Mark& mark) const;
 
   // A node that leaves while others stay records the modification time that it caused, since its log can no longer
-  // tell them. `kAnyTime` says that it is still at work.
-  static constexpr uint64_t kAnyTime = 0;
+  // tell them.
   bool explain_time(uint64_t modified) const;
 
   // False if there is no place for a mark.
   static bool add(const RealFile& file, const Mark& mark, const std::string& pool_path);
   static void add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified);
+  // The same for a node that drains out of the others' sight, and is about to write.
+  static void add_working_note(const RealFile& file, uint64_t pool);
   // The last mark takes the departure notes with it.
   static void remove(const RealFile& file, const Mark& mark);
 

@@ -15,6 +15,15 @@ Extent extent_of(FileOffset offset, uint64_t summary) {
   return {offset, offset + std::min(summary >> 32, kLongestSample)};
 }
 
+bool matches(const WitnessEntry::Sample& sample, const RealFile& file) {
+  const uint64_t summary = sample.summary;
+  const Extent extent = extent_of(sample.offset, summary);
+  std::array<std::byte, kLongestSample> bytes;
+  return extent.empty() || !file.readable() ||
+         (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
+          crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
+}
+
 }  // namespace
 
 void Witness::observe(const RealFile& file) {
@@ -61,13 +70,13 @@ void Witness::set_failed(bool failed) {
 bool Witness::recognises(const RealFile& file) const {
   const RealFile::Status status = file.status();
   if (status.size < entry_.size || status.modified + kClockSkew < entry_.modified) return false;
-  return !file.readable() || std::ranges::all_of(entry_.samples, [&](const WitnessEntry::Sample& sample) {
-    const uint64_t summary = sample.summary;
-    const Extent extent = extent_of(sample.offset, summary);
-    std::array<std::byte, kLongestSample> bytes;
-    return extent.empty() || (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
-                              crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
-  });
+  return std::ranges::all_of(entry_.samples, [&](const WitnessEntry::Sample& sample) { return matches(sample, file); });
+}
+
+void Witness::forget_changed_samples(const RealFile& file, uint64_t deadline) {
+  for (WitnessEntry::Sample& sample : entry_.samples) {
+    if (!matches(sample, file) && nanoseconds() < deadline) sample.summary = 0;
+  }
 }
 
 bool Witness::proves_unchanged(const RealFile& file) const {

@@ -27,6 +27,9 @@ class Witness {
   bool failed() const { return entry_.failed != 0; }
   void set_failed(bool failed);
 
+  // Gives up the samples that differ by `deadline`, until which only the log's own job can have written to the file.
+  void forget_changed_samples(const RealFile& file, uint64_t deadline);
+
   // False if the file has been cut short, rewritten or restored. Other nodes' writes to other bytes do not show.
   bool recognises(const RealFile& file) const;
   // Whether, on top of that, nobody can have written the log's bytes since it did. The log must be sealed.

@@ -42,6 +42,7 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   blank.phase = static_cast<uint64_t>(Phase::kOpen);
   blank.standing = static_cast<uint64_t>(Standing::kLive);
   blank.polled.token = log.token_;
+  blank.polled.version = 1;  // If this process does not get to persist the token, the next change does.
   blank.polled.bounds = kNowhere;
   blank.kind = static_cast<uint64_t>(kind);
   entry = blank;
@@ -54,6 +55,7 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
   entry.token = log.token_;
   pool.state().files_version.add(1);
   pool.medium().persist(entry.token);
+  entry.polled.version.replace(1, 2);
   return log;
 }
 
@@ -66,8 +68,7 @@ void FileLog::set_path(const std::string& path) {
   auto& stored = pool_->at<PathEntry>(pool_->geometry().path(slot_));
   const std::string fitting = path.substr(0, (holds_bursts() ? Geometry::kLongestBurstPath : stored.size()) - 1);
   const size_t size = fitting.size() + 1;
-  if (std::memcmp(stored.data(), fitting.c_str(), size) == 0) return;
-  std::memcpy(stored.data(), fitting.c_str(), size);
+  if (std::memcmp(stored.data(), fitting.c_str(), size) != 0) std::memcpy(stored.data(), fitting.c_str(), size);
   pool_->medium().flush(stored.data(), size);
   pool_->medium().fence();
 }

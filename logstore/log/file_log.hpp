@@ -106,6 +106,7 @@ class FileLog {
   // These need the log's lock.
   void apply(LogEvent event, uint64_t joint_drain = 0);
   void free_records();
+  void flush_segment_table() const;
   uint64_t seal_segments();
   void update_bounds() const;
 

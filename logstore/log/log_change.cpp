@@ -12,6 +12,7 @@ FileLog::Change::Change(FileLog& log) : log_(log), lock_(log.lock()) {
   Word& version = log.entry().polled.version;
   const bool interrupted = version % 2 != 0;
   version = version | 1;
+  if (interrupted) log.flush_segment_table();
   // After a reboot, the version says nothing.
   if (interrupted || stored_state(log.entry()) == LogState::kFreeing) log.free_records();
 }
@@ -78,6 +79,11 @@ void FileLog::free_records() {
   if (!holds_bursts()) pool_->state().local_changes.add(1);
 }
 
+// A process may have released a segment and died before flushing its entry, which no longer shows whose it was.
+void FileLog::flush_segment_table() const {
+  pool_->medium().flush(&pool_->segment(0), pool_->geometry().segment_count * sizeof(SegmentEntry));
+}
+
 void FileLog::finish_interrupted_change() { const Change change(*this); }
 
 void FileLog::free_written() {
@@ -131,6 +137,7 @@ void FileLog::recover() {
   const PoolLocks::Held lock = this->lock();
   if (!exists()) return;
   FileEntry& entry = this->entry();
+  if (entry.polled.version % 2 != 0) flush_segment_table();
   entry.polled.version = entry.polled.version | 1;
   for (Segment& segment : segments()) {
     segment.state().sealed() ? segment.summarize(false) : segment.seal();

@@ -37,6 +37,17 @@ struct stat status_of(const std::string& path) {
 // A pool that nobody has asked for takes no more of a limited address space than this.
 uint64_t affordable_address_space() { return resource_limit(RLIMIT_AS) / 32; }
 
+// Returns 0 or an errno value. Nothing could be trusted without its locks, and the kernel refuses one only while it is
+// short of memory, so this waits for that to pass.
+int control_lock(const Descriptor& file, int command, struct flock& lock) {
+  for (uint64_t nap = 1000;; nap *= 2) {
+    if (TEMP_FAILURE_RETRY(fcntl(file.get(), command, &lock)) == 0) return 0;
+    if ((errno == EAGAIN || errno == EACCES) && command == F_OFD_SETLK && lock.l_type == F_WRLCK) return EAGAIN;
+    if (nap > 60 * kSecond) return errno;
+    std::this_thread::sleep_for(std::chrono::nanoseconds(nap));
+  }
+}
+
 struct flock lock_on(uint64_t name, short type) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(name), .l_len = 1};
 }
@@ -136,7 +147,7 @@ void PoolFile::lock() {
 
 void PoolFile::unlock() {
   if (progress_ != 0) release(kProgress + std::exchange(progress_, 0));
-  retrying([&] { return flock(file_.get(), LOCK_UN); });
+  for (int tries = 100; tries > 0 && flock(file_.get(), LOCK_UN) != 0;) --tries;
   threads_.unlock();
 }
 
@@ -147,11 +158,7 @@ void PoolFile::show_progress() {
 
 int PoolFile::set_lock(int command, uint64_t name, short type) {
   struct flock lock = lock_on(name, type);
-  const auto attempt = [&] {
-    return fcntl(file_.get(), command, &lock) == 0 ? 0 : errno == EAGAIN || errno == EACCES ? EAGAIN : -1;
-  };
-  const int outcome = retrying(attempt);
-  return outcome < 0 ? errno : outcome;
+  return control_lock(file_, command, lock);
 }
 
 void PoolFile::share(uint64_t name) {
@@ -173,8 +180,8 @@ void PoolFile::release(uint64_t name) noexcept { set_lock(F_OFD_SETLK, name, F_U
 std::optional<uint64_t> PoolFile::find_held_elsewhere(uint64_t first, uint64_t count) const {
   struct flock lock = lock_on(first, F_WRLCK);
   lock.l_len = static_cast<off_t>(count);
-  if (retrying([&] { return fcntl(file_.get(), F_OFD_GETLK, &lock); }) != 0) {
-    throw Error::system("cannot examine the locks of", path_);
+  if (const int reason = control_lock(file_, F_OFD_GETLK, lock)) {
+    throw Error::system("cannot examine the locks of", path_, reason);
   }
   return lock.l_type == F_UNLCK ? std::nullopt : std::optional(std::max<uint64_t>(lock.l_start, first));
 }

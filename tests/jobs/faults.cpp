@@ -2,6 +2,9 @@
 //   an errno number  writes past the first MiB of a file fail with it
 //   flaky            every other write is interrupted, and the rest are short; every other listing of marks fails
 //   kill:N           the process is killed at its Nth write, sync, lock or change of a mark
+//   stop:N           the process stops itself once it has taken the pool's lock for the Nth time
+//   unmarked         the process is killed once it has removed a mark
+//   thread's fsync   the first fsync of a thread other than the main one fails with EIO
 //   lustre           no fault: each request for a Lustre layout is printed, in hexadecimal
 //   magic:N          no fault: the working directory's file system has this magic number
 
@@ -87,12 +90,19 @@ extern "C" int statfs(const char* path, struct statfs* status) noexcept {
 
 extern "C" int fsync(int file) {
   step();
+  static std::atomic<int> by_threads = 0;
+  errno = EIO;
+  if (fault() == "thread's fsync" && gettid() != getpid() && by_threads++ == 0) return -1;
   return pass_on(fsync, "fsync", file);
 }
 
 extern "C" int flock(int file, int operation) noexcept {
   step();
-  return pass_on(flock, "flock", file, operation);
+  const int result = pass_on(flock, "flock", file, operation);
+  static std::atomic<int> taken = 0;
+  const bool stops = fault().starts_with("stop:") && result == 0 && (operation & LOCK_EX) != 0;
+  if (stops && ++taken == std::atoi(fault().data() + 5)) raise(SIGSTOP);
+  return result;
 }
 
 extern "C" ssize_t flistxattr(int file, char* list, size_t size) noexcept {
@@ -103,5 +113,7 @@ extern "C" ssize_t flistxattr(int file, char* list, size_t size) noexcept {
 
 extern "C" int fremovexattr(int file, const char* name) noexcept {
   step();
-  return pass_on(fremovexattr, "fremovexattr", file, name);
+  const int result = pass_on(fremovexattr, "fremovexattr", file, name);
+  if (fault() == "unmarked" && result == 0) raise(SIGKILL);
+  return result;
 }

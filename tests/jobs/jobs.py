@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import textwrap
 import unittest
@@ -15,9 +16,22 @@ NODES = len(os.environ.get("NODE_HOLDERS", "-").split())
 FAULTS = str(Path(shutil.which("pmembb")).with_name("libfaults.so"))
 MIB = 1 << 20
 
-one_node = unittest.skipIf(NODES > 1, "needs only one node")
-several_nodes = unittest.skipIf(NODES == 1, "needs several nodes")
-as_root = unittest.skipIf(os.geteuid() != 0, "needs root")
+
+def only_if(condition):
+    """For tests that belong to one of the two runs of a module. The other run does not have them."""
+    return lambda test: test if condition else None
+
+
+one_node = only_if(NODES == 1)
+several_nodes = only_if(NODES > 1)
+
+
+def as_root(test):
+    """Without root, such a test fails in CI. Elsewhere it is left out, with a line that says so."""
+    if os.geteuid() == 0 or os.environ.get("CI") == "true":
+        return test
+    print(f"left out, because it needs root: {test.__name__}", file=sys.stderr)
+    return None
 
 
 class JobTest(unittest.TestCase):

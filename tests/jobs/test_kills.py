@@ -21,6 +21,7 @@ class Kills(JobTest):
         dice = random.Random(seed)
         # The ranks map this, which GlusterFS would not keep equal between nodes.
         (self.folder / "file.acks").symlink_to(self.enterContext(tempfile.NamedTemporaryFile()).name)
+        self.file.touch()  # The kill may come before the open.
         if NODES > 1 and seed % 2 == 0:
             self.pool = "/dev/shm"  # Each node's own.
         mode = dice.choice(["sync", "background", "manual", "keep"])
@@ -30,8 +31,6 @@ class Kills(JobTest):
         job = self.mpiexec(dice.choice([2, 3]), fault, drain=mode, size=size)
         self.assertEqual(self.run_command(*job, "victim", "write", "file", seed, delay, ok=None).returncode,
                          128 + signal.SIGKILL)
-        if not self.file.exists():
-            return
         self.drain(fault=f"kill:{dice.randrange(3, 40)}", ok=None)
         if dice.random() < 0.4:
             self.run_command(*self.mpiexec(2, size=None), "victim", "read", "file", seed)

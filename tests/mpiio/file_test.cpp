@@ -1,7 +1,9 @@
 // Opening, naming, sizing and deleting files; their hints, errors and error handlers.
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <malloc.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,10 +43,17 @@ TEST(Open, ReportsTheStandardErrorClasses) {
 }
 
 TEST(Open, ObeysPermissions) {
-  if (geteuid() == 0) GTEST_SKIP() << "root may write to any file";
   create_file(test_path(), "data");
   on_rank(0, [] { fs::permissions(test_path(), fs::perms::owner_read); });
+  // Root gives up its right to write to any file, for this thread.
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> rights{};
+  ASSERT_EQ(syscall(SYS_capget, &header, rights.data()), 0);
+  auto fewer = rights;
+  fewer[0].effective &= ~CAP_TO_MASK(CAP_DAC_OVERRIDE);
+  ASSERT_EQ(syscall(SYS_capset, &header, fewer.data()), 0);
   EXPECT_EQ(open_error(test_path(), MPI_MODE_RDWR), MPI_ERR_ACCESS);
+  ASSERT_EQ(syscall(SYS_capset, &header, rights.data()), 0);
   expect_content(test_path(), "data");
 }
 

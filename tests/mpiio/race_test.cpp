@@ -60,7 +60,7 @@ class Threads : public testing::Test {
   void SetUp() override {
     int level = 0;
     MPI_Query_thread(&level);
-    if (level != MPI_THREAD_MULTIPLE) GTEST_SKIP() << "needs --threads=true";
+    ASSERT_EQ(level, MPI_THREAD_MULTIPLE) << "needs --threads=true";
   }
 
   static void in_threads(const std::function<void(int)>& work) {

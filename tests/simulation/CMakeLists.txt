@@ -29,5 +29,32 @@ add_library(simulation_parts OBJECT
 target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags_parse)
 target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1EmRKNS_5ShapeE)
 
+set(seeds_in_ci 20000)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
+
+pmembb_test(simulation.seeds LABELS simulation COMMAND simulation --seeds=${seeds_in_ci} --workers=2 --shrink=true)
+pmembb_test(simulation.replays LABELS simulation COMMAND simulation --seeds=300 --twice=true)
+pmembb_test(simulation.seams LABELS simulation
+            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/seams $<TARGET_FILE:simulated_product> $<TARGET_FILE:simulation>)
+
+# plant(NAME FILE RIGHT WRONG) builds the simulation with a copy of FILE that has the text WRONG in place of RIGHT. One of
+# the seeds must then fail, and its scenario must shrink.
+function(plant name file right wrong)
+  set(original ${PROJECT_SOURCE_DIR}/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} text)
+  string(REPLACE "${right}" "${wrong}" planted "${text}")
+  if(planted STREQUAL text)
+    message(FATAL_ERROR "The planted fault ${name} no longer fits ${file}. See ${CMAKE_CURRENT_LIST_FILE}.")
+  endif()
+  file(CONFIGURE OUTPUT planted/${name}.cpp CONTENT "@planted@" @ONLY)
+  add_executable(planted_${name} ${CMAKE_CURRENT_BINARY_DIR}/planted/${name}.cpp)
+  target_link_libraries(planted_${name} PRIVATE simulation_parts simulated_product)
+  target_compile_options(planted_${name} PRIVATE -w)
+  set_target_properties(planted_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  pmembb_test(simulation.finds.${name} LABELS simulation COMMAND planted_${name} --seeds=${seeds_in_ci} --shrink=true)
+  set_tests_properties(simulation.finds.${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+ fails" PROCESSORS 1)
+endfunction()
+
+include(planted_faults.cmake)

@@ -80,13 +80,15 @@ class Director {
   }
 
   void note_end(SimulatedJob& job, bool died) {
-    job.lifetime.ended = scheduler->now();
+    // As with any file, clients show another job's writes only once their caches have expired.
+    job.lifetime.ended = scheduler->now() + (world->hardware.caches ? kSecond : 0);
     const auto lost_agent = [&](const Process& process) {
       return process.job == job.number && process.is_agent && process.killed;
     };
     const bool unfinished = died && std::ranges::any_of(scheduler->processes(), lost_agent);
     const bool failed = job.calls_have_failed && (died || job.was_given_error);
     job.file.in_doubt = job.file.in_doubt || unfinished || failed;
+    job.file.modes_were_mixed |= died && job.uses_sync_mode && job.defers && job.plan.nodes.size() > 1;
     for (Write& write : job.file.model.writes()) {
       if (write.began.job != &job.lifetime) continue;
       write.may_be_lost = write.may_be_lost || (job.lost_power && !write.durable);
@@ -197,6 +199,7 @@ class Director {
       const auto is_cut = [&](int node) { return (nodes >> node & 1) != 0; };
       job.lost_power = job.lost_power || std::ranges::any_of(job.plan.nodes, is_cut);
     }
+    history_.any_power_cut = true;
     world->cut_power(nodes);
   }
 
@@ -211,8 +214,11 @@ class Director {
 
   // A dead job's burst may be dropped only for a reason, and with a line that says so.
   void hear(const std::string& line) {
-    if (!line.starts_with("pmembb: dropped")) return;
     SimulatedFile& file = history_.files.at(line.find("file1") != std::string::npos ? 1 : 0);
+    if (file.modes_were_mixed && line.find("is not replayed") != std::string::npos) {
+      for (Write& write : file.model.writes()) write.may_be_lost |= !write.in_sync_mode && write.began.job->began != 0;
+    }
+    if (!line.starts_with("pmembb: dropped")) return;
     if (!file.in_doubt && !file.changed_by_user && !file.model.has_races()) violation("needless drop: " + line);
     give_up_bursts(file);
   }
@@ -227,7 +233,7 @@ class Director {
     for (SimulatedFile& file : history_.files) {
       const std::string name = file.path.substr(0, file.path.find('-'));
       const auto names_it = [&](const std::string& error) { return error.find(name) != std::string::npos; };
-      if (std::ranges::any_of(history_.command_errors, names_it) && file.pool_lost) continue;
+      if (std::ranges::any_of(history_.command_errors, names_it) && (file.pool_lost || file.modes_were_mixed)) continue;
       const auto inode = world->find(file.path);
       std::string bytes = inode ? inode->contents() : "";
       bytes.resize(kCells * kCellSize);
@@ -250,10 +256,11 @@ class Director {
     for (Write& write : file.model.writes()) write.may_be_lost |= write.in_sync_mode && !write.ended_as_burst;
   }
 
+  // After a power cut, a mark may outlive its log until the file is next opened.
   void check_that_nothing_is_left() const {
     for (const SimulatedFile& file : history_.files) {
       const auto inode = world->find(file.path);
-      for (const auto& [name, value] : inode && !file.pool_lost ? inode->extended_attributes : Inode::Texts()) {
+      for (const auto& [name, value] : inode && !history_.any_power_cut ? inode->extended_attributes : Inode::Texts()) {
         if (!value.empty()) violation(fmt::format("leftover mark: {} has {}", file.path, name));
       }
     }

@@ -15,6 +15,8 @@ struct SimulatedFile {
   uint32_t deferred_on = 0;  // A bit for each node that may hold deferred data of it.
   bool pool_lost = false;    // One of those nodes has lost power, and its pool was on tmpfs.
   bool changed_by_user = false;
+  // A job has died that had it open in `sync` mode and in a deferred mode. Its lone writes may pass for a user's.
+  bool modes_were_mixed = false;
   bool in_doubt = false;  // Something has happened after which a dead job's burst may be dropped.
 };
 
@@ -38,6 +40,8 @@ struct SimulatedJob {
   bool has_lost_writes = false;  // The file system has failed to write some back.
   bool was_given_error = false;
   bool lost_power = false;
+  bool uses_sync_mode = false;
+  bool defers = false;
 };
 
 // All that a run knows beside its world.
@@ -47,6 +51,7 @@ struct History {
   std::list<SimulatedJob> jobs;
   std::vector<std::string> command_errors;
   bool any_stopped = false;
+  bool any_power_cut = false;
 
   Settings settings() const {
     return {.path = scenario.default_pool ? "" : World::kPoolFolder, .size = scenario.default_pool ? 0 : kSmallestPool};

@@ -57,7 +57,7 @@ bool FileModel::has_races() const {
   return std::ranges::any_of(cells_, [](const std::vector<const Write*>& writes) {
     for (const Write* one : writes) {
       for (const Write* other : writes) {
-        if (one->began.node != other->began.node && !precedes(*one, other->began) && !precedes(*other, one->began))
+        if (one->began.rank != other->began.rank && !precedes(*one, other->began) && !precedes(*other, one->began))
           return true;
       }
     }

@@ -58,7 +58,7 @@ class FileModel {
   // one of the real file after all recovery.
   void check_read(const Moment& read, int first_cell, std::string_view bytes, bool last = false) const;
   void check_size(const Moment& call, uint64_t size) const;
-  // Whether two nodes have written to one cell in no order.
+  // Whether two ranks have written to one cell in no order.
   bool has_races() const;
 
  private:

@@ -114,8 +114,8 @@ class Rank {
     uint32_t nodes = 0;
     for (const int node : job_.plan.nodes) nodes |= 1 << node;
     const bool out_of_reach = (job_.file.deferred_on & ~nodes) != 0 || job_.file.pool_lost;
-    const bool pool_locked = std::string_view(error.what()).find("has stopped") != std::string_view::npos;
-    if (error.cause() == Cause::kFileInUse && (out_of_reach || (pool_locked && history_.any_stopped))) return;
+    const bool pool_locked = !product_ && history_.any_stopped;  // By a process that stopped while it set the pool up.
+    if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked)) return;
     violation(fmt::format("needless error: {}", error.what()));
   }
 
@@ -151,6 +151,7 @@ class Rank {
     if (job_.file.deferred_on != 0 || (writes && mode != DrainMode::kSync)) {
       for (const int node : job_.plan.nodes) job_.file.deferred_on |= 1 << node;
     }
+    if (writes) (mode == DrainMode::kSync ? job_.uses_sync_mode : job_.defers) = true;
     if (!writes && !world->find(job_.file.path)) world->create(job_.file.path);
     const OpenRequest request{comm,
                               job_.file.path,
@@ -291,15 +292,17 @@ class Rank {
 
   void resize(int cells) {
     if (!main_.handle) return;
+    ++clock_.at(rank_);  // So that only those who return from the call know of it.
     Write*& zeros = job_.truncations[number_];
     if (zeros == nullptr) {
       zeros = &model_.add(begin_write(main_, 0), cells, kCells);
-      zeros->tick -= 1;  // Every rank that returns from the call knows of it.
+      zeros->tick -= 1;
       job_.file.in_doubt = true;
     }
     if (!attempt_together([&] { main_.handle->set_size(static_cast<MPI_Offset>(cells * kCellSize)); })) return;
     if (std::exchange(zeros->succeeded, true)) return;
     zeros->began.knows = clock_;
+    --zeros->began.knows.at(rank_);
     zeros->ended = scheduler->now();
   }
 

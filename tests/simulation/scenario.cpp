@@ -115,7 +115,7 @@ class Generator {
     const uint64_t reach = (counted == StepKind::kFence ? 16 : 100) * plan.nodes.size();
     step->mishap = {
         dice_.among({kKill, kKill, kCancel, kPowerCut, kPowerCut, kBlackout, kStop, kDelay, kFailCalls, kFailCalls}),
-        counted, 1 + dice_.below(dice_.one_in(3) ? reach / 8 : reach), dice_.among({1, 1, 3, 4, 30})};
+        counted, 1 + dice_.below(dice_.one_in(3) ? reach / 8 : reach), dice_.among({1, 1, 3, 4, 20})};
   }
 
   Plan job(int file, Plan::Kind kind) {

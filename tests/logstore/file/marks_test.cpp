@@ -1,8 +1,19 @@
-#include <gtest/gtest.h>
-#include <sys/stat.h>
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "tests/logstore/scratch.hpp"
+
+namespace {
+bool attributes_are_full = false;
+}
+
+// How much room a file has depends on its file system, so the tests decide.
+extern "C" int fsetxattr(int file, const char* name, const void* value, size_t size, int flags) noexcept {
+  errno = ENOSPC;
+  return attributes_are_full ? -1 : static_cast<int>(syscall(SYS_fsetxattr, file, name, value, size, flags));
+}
 
 namespace pmembb {
 namespace {
@@ -38,18 +49,29 @@ TEST_F(MarksTest, ManyNodesAreAllFoundInWhateverOrderTheyLeave) {
   }
 }
 
-TEST_F(MarksTest, OneThatIsAcceptedIsFoundEvenIfOtherAttributesLeftItNoRoom) {
-  const int number = file_->descriptor().get();
-  fchmod(number, 0600);
-  std::vector<std::string> others;
-  while (others.size() < 400 && fsetxattr(number, fmt::format("user.{}", others.size()).c_str(), "", 0, 0) == 0) {
-    others.push_back(fmt::format("user.{}", others.size()));
-  }
-  const bool accepted = Marks::add(*file_, {1, 2, 3}, "/pool");
-  for (const std::string& name : others) fremovexattr(number, name.c_str());
-  EXPECT_EQ(Marks(*file_).holders().size(), accepted ? 1 : 0);
-  if (accepted) Marks::remove(*file_, {1, 2, 3});
+// No attribute would lead to the folder.
+TEST_F(MarksTest, OneIsRefusedIfOtherAttributesLeaveNoRoomAtAll) {
+  attributes_are_full = true;
+  EXPECT_FALSE(Marks::add(*file_, {1, 2, 3}, "/pool"));
+  attributes_are_full = false;
   expect_no_trace();
+}
+
+TEST_F(MarksTest, AFolderThatCannotBeReadIsAnError) {
+  ASSERT_TRUE(Marks::add(*file_, {1, 2, 3}, "/pool"));
+  attributes_are_full = true;
+  ASSERT_TRUE(Marks::add(*file_, {4, 5, 6}, "/pool"));
+  attributes_are_full = false;
+  EXPECT_EQ(Marks(*file_).holders().size(), 2);
+
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  const auto failure = failure_of([&] { Marks marks(*file_); });
+  setrlimit(RLIMIT_NOFILE, &usual);
+  ASSERT_TRUE(failure);
+  EXPECT_THAT(failure->what(), testing::HasSubstr("Too many open files"));
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ TEST_F(Damaged, TornLastRecordIsDropped) {
 
 TEST_F(Damaged, UnsyncedRecordIsReportedIfThePowerStayedOn) {
   flip(geometry_.payload(0) + 250);
-  EXPECT_EQ(recover(), "ab.");
+  EXPECT_EQ(recover(false), "ab.");
   ASSERT_EQ(damage_.size(), 1);
   EXPECT_EQ(damage_[0].extent, (Extent{200, 300}));
 }
@@ -83,7 +83,7 @@ TEST_F(Damaged, GenerationIsReported) {
 
 TEST_F(Damaged, RecordCountIsReported) {
   flip(geometry_.entry(0) + offsetof(SegmentEntry, state));
-  recover();
+  recover(false);
   EXPECT_FALSE(damage_.empty());
 }
 
@@ -100,9 +100,9 @@ TEST_F(Damaged, SegmentOwnerIsReportedForThePool) {
 }
 
 TEST_F(Damaged, SummaryDoesNoHarm) {
-  recover();
+  recover(false);
   flip(geometry_.entry(0) + offsetof(SegmentEntry, first));
-  EXPECT_EQ(recover(), "abc");
+  EXPECT_EQ(recover(false), "abc");
 }
 
 }  // namespace
