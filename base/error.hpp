@@ -49,6 +49,7 @@ class Error : public std::runtime_error {
   // An error whose MPI class cannot explain it is worth a line on stderr. `tell` prints that line, once in a process.
   Error& worth_telling();
   void tell();
+  bool is_untold() const { return untold_; }
   // Makes `tell` silent, for a program that reports errors in its own way.
   static void stop_telling();
 

@@ -88,8 +88,11 @@ void Bursts::await_neighbours(const Entry& entry) const {
 void Bursts::finish(Entry& entry) {
   BufferedFile& file = *entry.file;
   file.end_burst_round();  // Before the seal, so that a writer with a later segment registers again.
+  const bool known = file.failure().has_value();
   const auto failure = failure_of([&] {
     if (!entry.log || !entry.log->add_writers(-1) || own_pieces(*entry.log) == 0) return;
+    // Trying again here would change the file under other nodes' witnesses. A sync or close tries for all.
+    if (const auto earlier = file.failure()) throw Error(*earlier);
     await_neighbours(entry);
     drain_bursts_now(file, *entry.log, [&] { return own_pieces(*entry.log) != 0 ? kEndOfLog : 0; });
   });
@@ -97,7 +100,7 @@ void Bursts::finish(Entry& entry) {
   if (entry.log) failure_of([&] { file.remove_if_unused(*entry.log); });  // An empty log harms nobody.
   if (entry.log && (!entry.log->exists() || failure)) agent_.note_log_gone();
   if (spans_nodes_) file.publish();
-  if (failure) throw Error(*failure);
+  if (failure && !known) throw Error(*failure);
 }
 
 void Bursts::note_ended() {

@@ -36,6 +36,23 @@ bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& orde
   return free_unless_overlapping(job, file, log);
 }
 
+// Returns whether that has left nothing for a joint drain.
+bool drain_alone(Job& job, BufferedFile& file, Thoroughness thoroughness, bool synced) {
+  drain_all_bursts(file);
+  if (const auto log = file.log()) {
+    const DrainLock lock = DrainLock::take(*log);
+    if (log->live() && !drain_node(job, file, *log, {.synced = synced})) return false;
+  }
+  std::vector<HolderId> others = job.holder_ids(file);
+  if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
+  const auto left_to_their_writers = [&] {
+    return std::ranges::all_of(job.index(job.self(), others)->snapshots(),
+                               [](const LogSnapshot& other) { return other.has_writers() || other.empty(); });
+  };
+  return others.empty() ||
+         (thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, left_to_their_writers));
+}
+
 // Frees at least one segment of a log, unless someone else has just done so.
 void spill(Job& job, BufferedFile& file, const FileLog& log) {
   const uint64_t epoch = log.entry().polled.epoch;
@@ -97,23 +114,10 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
   const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
   job.background().cancel(file);
   file.set_failure(std::nullopt);
-  if (group.alone()) {
-    drain_all_bursts(file);
-    bool enough = true;
-    if (const auto log = file.log()) {
-      const DrainLock lock = DrainLock::take(*log);
-      enough = !log->live() || drain_node(job, file, *log, {.synced = synced});
-    }
-    std::vector<HolderId> others = job.holder_ids(file);
-    if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
-    if (enough && others.empty()) return;
-    const auto left_to_their_writers = [&] {
-      return std::ranges::all_of(job.index(group, others)->snapshots(),
-                                 [](const LogSnapshot& other) { return other.has_writers() || other.empty(); });
-    };
-    if (enough && thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, left_to_their_writers)) return;
-  }
-  drain_jointly(job, group, file, {.synced = synced, .hints = hints});
+  bool enough = false;
+  const auto failure = failure_of([&] { enough = group.alone() && drain_alone(job, file, thoroughness, synced); });
+  if (failure) throw file.explained(*failure);
+  if (!enough) drain_jointly(job, group, file, {.synced = synced, .hints = hints});
 }
 
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints) {

@@ -7,12 +7,13 @@ namespace {
 
 std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& settings, std::string_view path_setting,
                                 bool create) {
-  PoolOptions options{settings.path, settings.size, random_word(), static_cast<uint32_t>(world.rank()), create};
+  PoolOptions options{settings.path, settings.size, 0, static_cast<uint32_t>(world.rank()), create};
+  auto failure = failure_of([&] { options.job = random_word(); });
   // Not a broadcast: one more message in one direction than in the other puts Open MPI's shared-memory queues out of
   // step with their cache lines, and the program's barriers then take up to a fifth longer.
   world.reduce({&options.job, 1}, MPI_BXOR);
   std::unique_ptr<Pool> pool;
-  auto failure = failure_of([&] { pool = std::make_unique<Pool>(options); });
+  if (!failure) failure = failure_of([&] { pool = std::make_unique<Pool>(options); });
   if (failure)
     failure = Error(failure->cause(), "{} is unusable on {}: {}", path_setting, host_name(), failure->what());
   world.share_failure(failure);

@@ -17,9 +17,10 @@ class Drain {
   StageOutcome run(DrainStage stage) {
     if (stage == DrainStage::kWriting) return write();
     StageOutcome outcome{};
-    const auto failure = failure_of([&] {
+    auto failure = failure_of([&] {
       if (group_.is_root()) outcome = lead(stage);
     });
+    if (failure) failure = file_.explained(*failure);
     return static_cast<StageOutcome>(group_.meet({.sum = static_cast<uint64_t>(outcome)}, failure).sum);
   }
 

@@ -98,6 +98,8 @@ class BufferedFile {
 
   // `error`, with what became of the data and how to finish the job.
   Error drain_error(const Error& error) const;
+  // The same, unless `error` has a line of its own for the user already.
+  Error explained(const Error& error) const { return error.is_untold() ? error : drain_error(error); }
 
  private:
   Pool& pool_;

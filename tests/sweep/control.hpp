@@ -14,7 +14,7 @@ namespace pmembb::sweep {
 
 // SWEEP_CONTROL, for one job or command.
 struct Control {
-  std::atomic<int32_t> failures_allowed;
+  std::atomic<int32_t> failures_allowed;  // 1, or 0 once it has been made. -1 also ends its repeats.
   std::atomic<int32_t> failures_made;
   std::array<char, 248> last_failure;
 };

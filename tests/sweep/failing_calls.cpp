@@ -67,7 +67,9 @@ uint64_t key_of_place(std::string_view call, std::span<char> text) {
 
 // The error to fail with, or 0.
 int choose(const char* call, std::initializer_list<int> errors) {
-  if (control == nullptr || inside || (repeats_left == 0 && control->failures_allowed <= 0)) return 0;
+  if (control == nullptr || inside) return 0;
+  if (control->failures_allowed < 0) repeats_left = 0;
+  if (repeats_left == 0 && control->failures_allowed <= 0) return 0;
   const int saved = errno;
   inside = true;
   std::array<char, 160> where{};
@@ -84,7 +86,7 @@ int choose(const char* call, std::initializer_list<int> errors) {
     place = &places[(place - places + 1) % kPlaces];
   }
   if (place->errors_tried > errors.size()) return 0;
-  if (control->failures_allowed.exchange(0) <= 0) return 0;
+  if (int32_t one = 1; !control->failures_allowed.compare_exchange_strong(one, 0)) return 0;
   const uint64_t index = place->errors_tried++;
   const int error = errors.begin()[index % errors.size()];
   if (index == errors.size()) repeated_key = key, repeats_left = kRepeats;

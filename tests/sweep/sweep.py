@@ -22,10 +22,15 @@ PIECE, PIECES, RANKS = 100, 600, 2
 LAST_FILE = b"".join(bytes([1 + piece % 251]) * PIECE for piece in range(PIECES * RANKS))
 PLACES = tempfile.NamedTemporaryFile(dir="/tmp")
 PLACES.truncate(8192 * 16)
+WRONG = []
 
 # These fail only if they are malformed, or belong to commands that touch no data.
 NEVER_FAILED = """clock_gettime execv fork geteuid getrlimit munmap nanosleep pipe2 prctl sched_yield setgid setgroups
                   setuid""".split()
+
+
+class Wrong(Exception):
+    pass
 
 
 class Run:
@@ -33,14 +38,14 @@ class Run:
 
     def __init__(self, stack, pool_place, folder_place=None, nodes=1):
         self.pool = stack.enter_context(tempfile.TemporaryDirectory(dir=pool_place))
-        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder_place)))
+        self.folders = stack.enter_context(tempfile.TemporaryDirectory(dir=folder_place))
         self.control = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
-        self.last = self.folder / "last"
         self.nodes = nodes
 
     def mpiexec(self):
         placement = ["-H", "node0,node1", "--map-by", "node"] if self.nodes > 1 else []
-        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "120", "--bind-to", "none", "--mca", "io", "pmembb",
+        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "40", "--bind-to", "none", "--mca", "io", "pmembb",
+                "--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "osc", "^ucx",  # These start quickly.
                 "--mca", "mpi_yield_when_idle", "1", "--mca", "odls_base_sigkill_timeout", "0",
                 "--mca", "io_pmembb_path", self.pool, "--mca", "io_pmembb_size", "1M"]
 
@@ -58,7 +63,7 @@ class Run:
 
     def require(self, condition, what, result):
         if not condition:
-            raise SystemExit(f"{what}, after: {self.failures()[1]}\n{result.stdout[-1000:]}{result.stderr[-3000:]}")
+            raise Wrong(f"{what}, after: {self.failures()[1]}\n{result.stdout[-1000:]}{result.stderr[-3000:]}")
 
     def pmembb(self, *words):
         launcher = self.mpiexec() if self.nodes > 1 and words[0] == "drain" else []
@@ -77,9 +82,10 @@ class Run:
             time.sleep(0.01)
 
     def clear(self):
-        for folder in (self.pool, self.folder):
-            for item in Path(folder).iterdir():
-                shutil.rmtree(item) if item.is_dir() else item.unlink()
+        for pool in Path(self.pool).iterdir():
+            pool.unlink()
+        self.folder = Path(tempfile.mkdtemp(dir=self.folders))  # A client may remember the names in an old one.
+        self.last = self.folder / "last"
 
     def job(self, mode):
         """A failure in MPI_Init, many in checkpoints, and one in MPI_Finalize."""
@@ -127,7 +133,15 @@ def sweep(title, work, workers, *places, **options):
     def repeat():
         with contextlib.ExitStack() as stack:
             run = Run(stack, *places, **options)
-            return sum(iter(lambda: work(run), 0))
+            return sum(iter(lambda: attempt(run), 0))
+
+    def attempt(run):
+        try:
+            return work(run)
+        except Wrong as error:
+            print(f"WRONG: {error}", flush=True)
+            WRONG.append(error)
+            return 1 if len(WRONG) < 20 else 0
 
     began = time.monotonic()
     with ThreadPoolExecutor(workers) as threads:
@@ -152,13 +166,14 @@ def check_that_no_call_is_missing():
 
 def main():
     check_that_no_call_is_missing()
-    sweep("sync", lambda run: run.job("sync"), 3, "/dev/shm")
-    sweep("background, pool on a disk", lambda run: run.job("background"), 3, None)
-    sweep("the agent of a killed job", Run.killed_job, 3, "/dev/shm")
+    sweep("sync", lambda run: run.job("sync"), 4, "/dev/shm")
+    sweep("background, pool on a disk", lambda run: run.job("background"), 4, None)
+    sweep("the agent of a killed job", Run.killed_job, 4, "/dev/shm")
     sweep("pmembb drain", lambda run: run.commands("keep"), 2, "/dev/shm")
     for mode in ("sync", "manual"):
         sweep(f"{mode}, two nodes, GlusterFS", lambda run, mode=mode: run.job(mode), 2, None, os.environ["PFS"], nodes=2)
     print(sum(key != 0 for key, _ in struct.iter_unpack("QQ", Path(PLACES.name).read_bytes())), "places")
+    sys.exit(1 if WRONG else 0)
 
 
 if __name__ == "__main__":

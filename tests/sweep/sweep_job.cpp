@@ -40,7 +40,7 @@ int on_any_rank(int value) {
 
 void allow_failure(bool allowed) {
   MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == 0) control->failures_allowed = allowed ? 1 : 0;
+  if (rank == 0) control->failures_allowed = allowed ? 1 : -1;
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -160,7 +160,8 @@ int main(int /*count*/, char** words) {
   const bool dies = std::strcmp(words[1], "die") == 0;
   const std::string folder = words[3];
 
-  for (int made = -1; !dies && made != on_any_rank(control->failures_made);) {
+  // So few that a job which takes long must be hung.
+  for (int made = -1; !dies && made < 40 && made != on_any_rank(control->failures_made);) {
     made = on_any_rank(control->failures_made);
     checkpoint_with_a_failure(fmt::format("{}/{}", folder, made), words[2]);
   }
