@@ -36,22 +36,21 @@ Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
 
 void Reader::notice_remote_changes() {
   job_.cluster().mailbox()->poll(true);
-  const uint64_t heard = state_.remote_changes;
-  const uint64_t told = state_.local_changes;
+  const uint64_t remote = state_.remote_changes;
+  const uint64_t local = state_.local_changes;
   const uint64_t now = job_.pool().knows_of_deferred_logs() ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
-  if (!informed_ || (strict_ && (heard != remote_changes_ || now - marks_read_at_ > kMarksLifetime))) {
+  if (!informed_ || (strict_ && (remote != remote_changes_ || now - marks_read_at_ > kMarksLifetime))) {
     std::vector<HolderId> holder_ids = job_.holder_ids(file_);
     std::erase_if(holder_ids, [&](const HolderId& holder_id) { return holder_id.node == job_.cluster().node(); });
     holders_changed_ = holders_changed_ || holder_ids != remote_holder_ids_;
-    real_file_changed_ =
-        real_file_changed_ || !informed_ || heard != remote_changes_ || holder_ids != remote_holder_ids_;
+    real_file_changed_ = real_file_changed_ || !informed_ || holder_ids != remote_holder_ids_;
     remote_holder_ids_ = std::move(holder_ids);
     poll_everyone_ = informed_ = true;
-    remote_changes_ = heard;
+    remote_changes_ = remote;
     marks_read_at_ = now;
   }
   // This node may have drained other nodes' logs, and then written past them.
-  if (std::exchange(local_changes_, told) != told && !remote_holder_ids_.empty()) poll_everyone_ = true;
+  if (std::exchange(local_changes_, local) != local && !remote_holder_ids_.empty()) poll_everyone_ = true;
 }
 
 void Reader::catch_up() {
@@ -64,9 +63,13 @@ void Reader::catch_up() {
     holders_changed_ = false;
   }
   const Poll poll = poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode;
-  const bool drained_elsewhere = despite_interruptions(job_, file_, [&] { return index_.refresh(poll); });
+  const bool drained_elsewhere =
+      despite_interruptions(job_, file_, remote_holder_ids_, [&] { return index_.refresh(poll); });
   poll_everyone_ = false;
-  real_file_changed_ = real_file_changed_ || drained_elsewhere;
+  // Read after the logs, since a node counts a change before it frees records that others have written.
+  const uint64_t changes = state_.remote_changes;
+  const bool counted = std::exchange(changes_in_cache_, changes) != changes && job_.cluster().spans_nodes();
+  real_file_changed_ = real_file_changed_ || drained_elsewhere || counted;
 }
 
 RealFile& Reader::real() {

@@ -49,6 +49,7 @@ class Reader {
   uint64_t files_version_ = UINT64_MAX;
   uint64_t remote_changes_ = 0;
   uint64_t local_changes_ = 0;
+  uint64_t changes_in_cache_ = 0;  // The remote ones that this node's cache of the real file is known to show.
   uint64_t marks_read_at_ = 0;
   std::vector<HolderId> remote_holder_ids_;
   bool holders_changed_ = false;

@@ -1,5 +1,6 @@
 #include "fcoll/aggregate.hpp"
 
+#include "fcoll/joint_drain.hpp"
 #include "logstore/drain/range_writer.hpp"
 
 namespace pmembb {
@@ -32,12 +33,14 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
     // An aggregator looks only at the nodes that meet its domains.
     std::vector<HolderId> needed;
     for (const size_t holder : holders_meeting(domains, order.bounds)) needed.push_back(order.holder_ids[holder]);
-    const auto index = job.index(group, needed, domains.front(), true);
+    // The logs are held by this drain, so only a change that another job's process has died in can be in the way.
+    const auto persistently = [&](auto&& look) { return despite_interruptions(job, file, needed, look, false); };
+    const auto index = persistently([&] { return job.index(group, needed, domains.front()); });
     index->limit_to_file_size(order.size);
     BufferedFile::OwnChange own_change(file);
     RangeWriter writer(file, *index, plan.block_size());
     for (const Extent& domain : domains) {
-      if (index->set_scope(domain)) index->refresh(FileIndex::Poll::kAll);
+      if (index->set_scope(domain)) persistently([&] { return index->refresh(FileIndex::Poll::kAll); });
       index->load_scope();
       writer.write(domain, [&](const Extent& next) {
         if (order.progress) order.progress(static_cast<double>(next.first - span.first) / span.size());

@@ -84,8 +84,24 @@ void DeadBursts::judge(FileLog log) {
     judged.file = files_.add(log, log.path());
     if (judged.file) judged.file->real().revalidate();
     judged.unchanged = judged.file && Witness(log).proves_unchanged(judged.file->real());
+    judged.untouched = judged.unchanged && Witness(log).proves_unchanged(judged.file->real(), false);
   });
   logs_.push_back(std::move(judged));
+}
+
+std::array<uint64_t, 2> DeadBursts::opinion() const {
+  std::array<uint64_t, 2> words{};
+  for (const Judged& judged : logs_) {
+    const uint64_t job = judged.log.entry().job;
+    words = {std::max(words[0], job), std::max(words[1], ~job)};
+  }
+  return words;
+}
+
+// If several jobs have left bursts, what looks like a touch may be a later one's write, whose burst is about to land.
+void DeadBursts::agree(const std::array<uint64_t, 2>& greatest) {
+  if (greatest[0] == ~greatest[1]) return;
+  for (Judged& judged : logs_) judged.unchanged = judged.untouched;
 }
 
 void DeadBursts::finish(Judged& judged) const {

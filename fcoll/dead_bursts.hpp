@@ -35,7 +35,10 @@ class DeadBursts {
 
   DeadBursts(Pool& pool, FileTable& files, Role role, const std::function<bool(const FileLog&)>& wanted = {});
 
-  bool empty() const { return logs_.empty(); }
+  // For nodes that recover together: each passes the greatest of these words on any node to `agree`.
+  std::array<uint64_t, 2> opinion() const;
+  void agree(const std::array<uint64_t, 2>& greatest);
+
   // Drains the logs whose files nobody has changed, and drops the others.
   std::vector<Outcome> finish();
   // The same, for a caller that can only print the failures.
@@ -47,6 +50,7 @@ class DeadBursts {
     std::optional<DrainLock> lock;
     std::shared_ptr<BufferedFile> file;  // Null if it has gone.
     bool unchanged = false;
+    bool untouched = false;  // Even its modification time is.
     std::optional<Error> failure;
   };
 

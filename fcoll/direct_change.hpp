@@ -5,20 +5,22 @@
 namespace pmembb {
 
 // Runs `change`, which alters the real file without going through the log, and makes that known to other nodes' readers
-// and to recovery. `has_logs` says whether any node has a deferred log of the file. `change` gets an OwnChange to renew.
+// and to recovery. `has_logs` says whether any node has a deferred log of the file. `change` gets an OwnChange to
+// renew.
 template <typename Change>
 void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& change) {
   auto log = has_logs ? file.log() : std::nullopt;
-  // Other nodes' logs need a witness here, or after a crash this change would pass for someone else's.
-  const bool witness = has_logs && !log && (log = file.begin_writing(DrainMode::kSync));
+  // Unless a log here or a note records this change, after a crash it would pass for someone else's.
+  const bool borrowed = has_logs && !log && (log = file.begin_writing(DrainMode::kSync));
   const auto failure = failure_of([&] {
+    if (has_logs && !log) Marks::add_working_note(file.real(), job.pool().id());
     BufferedFile::OwnChange own_change(file, log);
     change(own_change);
     file.note_unsynced();
     if (job.cluster().spans_nodes()) file.publish();
   });
   if (has_logs) job.pool().state().local_changes.add(1);
-  if (witness && log->add_writers(-1)) file.remove_if_unused(*log);
+  if (borrowed && log->add_writers(-1)) file.remove_if_unused(*log);
   if (failure) throw Error(*failure);
 }
 

@@ -11,6 +11,7 @@ namespace {
 constexpr uint64_t kFirstBlock = 4 * kKiB;
 
 bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
+  if (log.entry().job != job.pool().job()) job.require_reach(file);
   const std::vector<HolderId> holder_ids = job.holder_ids(file);
   try {
     return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
@@ -50,7 +51,7 @@ bool drain_alone(Job& job, BufferedFile& file, Thoroughness thoroughness, bool s
                                [](const LogSnapshot& other) { return other.has_writers() || other.empty(); });
   };
   return others.empty() ||
-         (thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, left_to_their_writers));
+         (thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, others, left_to_their_writers));
 }
 
 // Frees at least one segment of a log, unless someone else has just done so.
@@ -130,7 +131,7 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
     holder_ids = job.holder_ids(file);
-    const auto index = despite_interruptions(job, file, [&] { return job.index(group, holder_ids); });
+    const auto index = despite_interruptions(job, file, holder_ids, [&] { return job.index(group, holder_ids); });
     cuts_logs = !index->empty() && index->bounds().end > size;
     if (!cuts_logs) truncate();
   });
@@ -146,7 +147,7 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
   bool in_first_block = false;
   auto failure = failure_of([&] {
     if (const auto log = file.log(); log && group.leads_node()) {
-      in_first_block = despite_interruptions(job, file, [&] { return size_file_for_node(file, *log); });
+      in_first_block = despite_interruptions(job, file, {}, [&] { return size_file_for_node(file, *log); });
     }
   });
   if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
@@ -157,7 +158,8 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
     if (!group.is_root()) return;
     const auto holder_ids = job.holder_ids(file);
     if (holder_ids.size() <= 1) return;
-    const auto index = despite_interruptions(job, file, [&] { return job.index(group, holder_ids, {0, kFirstBlock}); });
+    const auto index =
+        despite_interruptions(job, file, holder_ids, [&] { return job.index(group, holder_ids, {0, kFirstBlock}); });
     index->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {

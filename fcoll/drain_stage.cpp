@@ -14,6 +14,7 @@ DrainStage next_stage(DrainStage stage, StageOutcome outcome) {
 }
 
 bool commits(const LogReport& log, std::span<const LogReport> all) {
+  if (log.state == LogState::kCommitted) return true;
   // Format 1 names no drain and keeps no evidence. There, a drain is complete if no log with records has missed it.
   if (log.joint_drain == 0) {
     return std::ranges::all_of(all, [](const LogReport& other) {

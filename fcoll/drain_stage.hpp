@@ -33,6 +33,7 @@ struct LogReport {
   bool has_segments = false;
   bool in_use = false;
   bool independent = false;
+  bool of_another_job = false;  // Than the one that asks.
 };
 
 // Whether an undecided log's records are void, given all the logs of its file.

@@ -33,7 +33,7 @@ void leave_for_later(Job& job, BufferedFile& file) {
   if (!log) return;
   const bool independent = !overlaps_other_nodes(job, job.self(), file);
   log->set_path(file.real().path());
-  log->entry().modified = file.real().status().modified;
+  file.record_modified(*log);
   log->entry().independent = independent;
   job.pool().medium().persist(log->entry());
 }
@@ -47,11 +47,14 @@ void finish_for_dead_jobs(Job& job) {
   // Opening one of their files tries again, and reports.
   failure_of(
       [&] { bursts.emplace(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](auto&) { return leads; }); });
-  uint64_t any = bursts && !bursts->empty() ? 1 : 0;
-  job.cluster().world().reduce({&any, 1}, MPI_MAX);
-  if (any == 0) return;
-  if (bursts) bursts->finish_and_tell();
-  job.cluster().world().reduce({&any, 1}, MPI_MAX);
+  std::array<uint64_t, 2> opinion = bursts ? bursts->opinion() : std::array<uint64_t, 2>{};
+  job.cluster().world().reduce(opinion, MPI_MAX);
+  if (opinion == std::array<uint64_t, 2>{}) return;
+  if (bursts) {
+    bursts->agree(opinion);
+    bursts->finish_and_tell();
+  }
+  job.cluster().world().reduce(opinion, MPI_MAX);
 }
 
 std::vector<FailedDrain> finish(Job& job) {

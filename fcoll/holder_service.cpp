@@ -64,8 +64,12 @@ HolderService::Reply HolderService::serve(std::string_view message) {
     FileLog log(pool_, request.holder_id.slot, request.holder_id.token);
     if (!take_step(request, log, std::string(message.substr(sizeof request)))) reply.outcome = Reply::kBusy;
     if (reply.outcome == Reply::kBusy || !log.exists()) return;
-    reply.report = {log.state(), joint_drain_of(log.entry()), !log.segments().empty(), log.in_use_by_running_job(),
-                    log.entry().independent != 0};
+    reply.report = {log.state(),
+                    joint_drain_of(log.entry()),
+                    !log.segments().empty(),
+                    log.in_use_by_running_job(),
+                    log.entry().independent != 0,
+                    log.entry().job != pool_.job()};
   });
   if (failure) {
     reply = {Reply::kFailed, failure->cause()};
@@ -85,6 +89,9 @@ bool HolderService::take_step(const Request& request, FileLog& log, const std::s
   pool_.expect_deferred_logs();
   switch (request.step) {
     case Step::kDescribe:
+      return true;
+    case Step::kFinishChange:
+      log.finish_interrupted_change();
       return true;
     case Step::kCheckTables:
       pool_.require_sound_tables();
@@ -129,6 +136,7 @@ void HolderService::take_locked_step(const Request& request, FileLog& log, const
   } else if (request.step == Step::kFreeze && log.live()) {
     // A file that has been deleted cannot be opened here, and needs no record of who changes it.
     const auto file = files_.add(log, path);
+    if (file) file->write_back(false);  // What a failed drain left in the node's cache must not land after this one.
     auto own_change = file ? std::make_unique<BufferedFile::OwnChange>(*file, log) : nullptr;
     if (!log.freeze()) return;
     const std::lock_guard guard(mutex_);
@@ -157,6 +165,7 @@ void HolderService::take_frozen_step(const Request& request, FileLog& log) {
   guard.unlock();
   switch (request.step) {
     case Step::kPrepare:
+      pool_.state().remote_changes.add(1);  // Other nodes may have written this one's records to the real file.
       return log.take_step(LogEvent::kPrepare, request.argument);
     case Step::kCommit:
       return log.take_step(LogEvent::kCommit, joint_drain_of(log.entry()));

@@ -26,6 +26,7 @@ class HolderService {
  public:
   enum class Step : uint32_t {
     kDescribe,
+    kFinishChange,  // That a process has died in.
     kCheckTables,
     kVerify,  // The argument is the end of the range.
 

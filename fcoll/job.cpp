@@ -80,10 +80,18 @@ std::vector<HolderId> Job::holder_ids(const BufferedFile& file) {
   file.real().status();  // Refreshes a client's cache of attributes.
   for (const Marks marks(file.real()); const Mark& mark : marks.holders()) {
     const auto node = cluster_.node_with(mark.pool);
-    if (node && *node != cluster_.node()) holder_ids.push_back({*node, mark.slot, mark.token});
+    if (node) holder_ids.push_back({*node, mark.slot, mark.token});
   }
   std::ranges::sort(holder_ids);
+  holder_ids.erase(std::unique(holder_ids.begin(), holder_ids.end()), holder_ids.end());
   return holder_ids;
+}
+
+void Job::require_reach(const BufferedFile& file) {
+  const Marks marks(file.real());
+  std::vector<Mark> unreachable = marks.holders();
+  std::erase_if(unreachable, [&](const Mark& mark) { return cluster_.node_with(mark.pool).has_value(); });
+  if (!unreachable.empty()) throw out_of_reach(file.real(), marks, unreachable);
 }
 
 std::vector<Holder> Job::holders(const Group& group, std::span<const HolderId> holder_ids) {
@@ -93,11 +101,10 @@ std::vector<Holder> Job::holders(const Group& group, std::span<const HolderId> h
   return holders;
 }
 
-std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope,
-                                      bool frozen) {
+std::unique_ptr<FileIndex> Job::index(const Group& group, std::span<const HolderId> holder_ids, const Extent& scope) {
   auto index = std::make_unique<FileIndex>(*pool_);
   index->set_scope(scope);
-  if (!frozen) index->limit_patience();
+  index->limit_patience();
   index->set_holders(holders(group, holder_ids));
   index->refresh(FileIndex::Poll::kAll);
   return index;

@@ -41,14 +41,16 @@ class Job {
   // The deferred logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools
   // that are out of reach can only be another running job's, since opening the file would have failed otherwise.
   std::vector<HolderId> holder_ids(const BufferedFile& file);
+  // Throws if there are such marks. That job's other logs can then not be freed by this one.
+  void require_reach(const BufferedFile& file);
   // Those of either kind on this node.
   std::vector<HolderId> local_holder_ids(const BufferedFile& file);
   std::vector<Holder> holders(const Group& group, std::span<const HolderId> holder_ids);
 
   // An index of all the logs at `holder_ids`, as they are now. It is sure to know only their bounds and `scope`.
-  // Unless the caller knows them to be `frozen`, it may throw InterruptedLog.
+  // It may throw InterruptedLog.
   std::unique_ptr<FileIndex> index(const Group& group, std::span<const HolderId> holder_ids,
-                                   const Extent& scope = kNowhere, bool frozen = false);
+                                   const Extent& scope = kNowhere);
 
  private:
   Settings settings_;

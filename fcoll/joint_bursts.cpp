@@ -41,7 +41,9 @@ class JointBursts {
     group_.together([&] {
       if (lock_ && !failure) {
         log_->advance(cut_, kEndOfLog);
-        log_->free_written();
+        // Other nodes may have written this one's records to the real file.
+        if (group_.node_count() > 1) job_.pool().state().remote_changes.add(1);
+        free_drained_records(file_, *log_);
       }
       if (lock_) note_outcome(file_, *log_, failure);
       lock_.reset();

@@ -89,18 +89,15 @@ class Drain {
 
   // A log that this drain has not frozen may be the evidence that the others need, or may need theirs.
   void require_every_log() {
-    const Marks marks(file_.real());
-    std::vector<Mark> missing;
-    for (const Mark& mark : marks.holders()) {
-      const auto node = job_.cluster().node_with(mark.pool);
-      const bool asked = node && std::ranges::binary_search(asked_, HolderId{*node, mark.slot, mark.token});
-      // A log that a running job has begun since cannot have been part of the interrupted drain.
-      const auto may_be_undecided = [&] {
-        return is_undecided(call(Step::kDescribe, std::array{HolderId{*node, mark.slot, mark.token}}).front().state);
-      };
-      if (!node || (!asked && may_be_undecided())) missing.push_back(mark);
+    job_.require_reach(file_);
+    for (const Marks marks(file_.real()); const Mark& mark : marks.holders()) {
+      const std::array holder{HolderId{job_.cluster().node_with(mark.pool).value_or(0), mark.slot, mark.token}};
+      if (std::ranges::binary_search(asked_, holder[0]) || !is_undecided(call(Step::kDescribe, holder)[0].state))
+        continue;
+      throw Error(Cause::kFileInUse, "another job died while it was draining {}; open the file again",
+                  quote(file_.real().path()))
+          .worth_telling();
     }
-    if (!missing.empty()) throw out_of_reach(file_.real(), marks, missing);
   }
 
   void verify() {
@@ -142,6 +139,8 @@ class Drain {
   StageOutcome check() {
     // A new log's write-behind may have raced with our writes, so the drain must start again, with that log.
     if (!asked_.empty() && !std::ranges::includes(asked_, job_.holder_ids(file_))) return StageOutcome::kNewLog;
+    const auto needs_its_job = [](const LogReport& log) { return log.of_another_job && !log.independent; };
+    if (order_.free_records && std::ranges::any_of(reports_, needs_its_job)) job_.require_reach(file_);
     if (damage_) throw Error(*damage_);
     if (order_.then) order_.then();
     if (holder_ids_.empty() || !order_.free_records) return StageOutcome::kNothingToFree;

@@ -33,14 +33,17 @@ void drain_jointly(Job& job, const Group& group, BufferedFile& file, const Joint
 // lock.
 void finish_interrupted_drain(Job& job, BufferedFile& file);
 
-// Runs `work`, and does so again after `finish_interrupted_drain` whenever it meets a log that needs that.
+// Runs `work` on the logs of `holders`. Whenever it meets one in the middle of a step, that is finished, and `work`
+// runs again. With `decides`, the step may be a joint drain's, and the caller holds no drain lock.
 template <typename Work>
-auto despite_interruptions(Job& job, BufferedFile& file, Work&& work) {
+auto despite_interruptions(Job& job, BufferedFile& file, std::span<const HolderId> holders, Work&& work,
+                           bool decides = true) {
   while (true) {
     try {
       return work();
     } catch (const InterruptedLog&) {
-      finish_interrupted_drain(job, file);
+      job.service().call(job.self(), file, holders, HolderService::Step::kFinishChange);
+      if (decides) finish_interrupted_drain(job, file);
     }
   }
 }

@@ -53,6 +53,9 @@ class Rescuer {
     };
     std::optional<DeadBursts> dead;
     group_.together([&] { dead.emplace(job_.pool(), job_.files(), DeadBursts::Role::kOperator, wanted); });
+    std::array<uint64_t, 2> opinion = dead->opinion();
+    group_.comm().reduce(opinion, MPI_MAX);
+    dead->agree(opinion);
     std::string texts;
     for (const auto& [path, bytes, failure] : dead->finish()) {
       texts.append(fmt::format("{1}{0}{2}{0}{3}{0}", '\0', path, bytes, failure ? failure->what() : ""));

@@ -43,8 +43,8 @@ class Takeover {
   bool truncated() {
     const auto undecided = [](const FileEntry& entry) { return is_undecided(stored_state(entry)); };
     if (std::ranges::any_of(entries_, undecided)) finish_interrupted_drain(job_, file_);
-    const auto index =
-        despite_interruptions(job_, file_, [&] { return job_.index(group_, holder_ids_, {status_.size}); });
+    const auto index = despite_interruptions(job_, file_, holder_ids_,
+                                             [&] { return job_.index(group_, holder_ids_, {status_.size}); });
     return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
       return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
         // The size is read again, since another rank's close may have lengthened the file just now.

@@ -27,17 +27,20 @@ BufferedFile::OwnChange::~OwnChange() {
     if (!log) return;
     FileEntry& entry = log->entry();
     file_.write_back(false);
-    const uint64_t modified = file_.real().status().modified;
-    if (entry.own_changes > 1) {
-      entry.modified.raise(modified);
-    } else {
-      entry.modified = modified;
-    }
+    file_.record_modified(*log);
     if (log_ && log_->exists() && entry.own_changes != 0) entry.own_changes.add(-1);
     file_.pool().medium().persist(entry.own_changes);
   } catch (const Error&) {
     return;  // The change stays on record as under way, which is the truth.
   }
+}
+
+// A file's time may go back, but a time that another process has recorded meanwhile is not replaced by an earlier one.
+void BufferedFile::record_modified(const FileLog& log) const {
+  Word& recorded = log.entry().modified;
+  const uint64_t before = recorded;
+  const uint64_t modified = real_->status().modified;
+  if (!recorded.replace(before, modified)) recorded.raise(modified);
 }
 
 void BufferedFile::count_handles(int change) {

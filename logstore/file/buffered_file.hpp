@@ -76,6 +76,8 @@ class BufferedFile {
   // a failure of that only once, to whoever asks first, whosever bytes it has lost. So each is also counted, for the
   // drains that are under way, and kept for the program's next sync or close.
   void write_back(bool synced);
+  // Takes the real file as it is now for the work of the log's own job.
+  void record_modified(const FileLog& log) const;
   uint64_t write_back_failures() const { return write_back_failures_; }
   // Keeps a failure in the same way. A burst that has missed its turn may yet land on later writes.
   void note_lost_write(const Error& failure);

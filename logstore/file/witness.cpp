@@ -79,7 +79,7 @@ void Witness::forget_changed_samples(const RealFile& file, uint64_t deadline) {
   }
 }
 
-bool Witness::proves_unchanged(const RealFile& file) const {
+bool Witness::proves_unchanged(const RealFile& file, bool allows_touch) const {
   const RealFile::Status status = file.status();
   if (status.modified < entry_.modified || !recognises(file)) return false;
   // The job's other nodes may have written to the file for as long as this one was still at work.
@@ -89,7 +89,7 @@ bool Witness::proves_unchanged(const RealFile& file) const {
   for (const Segment& segment : log_.segments()) first = std::min(first, segment.live().first);
   // After a later change, such as a touch, only bytes past an end that has not moved are sure to be free.
   return status.modified - entry_.modified <= alive_until - entry_.seen_at ||
-         (status.size == entry_.size && first >= status.size);
+         (allows_touch && status.size == entry_.size && first >= status.size);
 }
 
 }  // namespace pmembb

@@ -33,7 +33,8 @@ class Witness {
   // False if the file has been cut short, rewritten or restored. Other nodes' writes to other bytes do not show.
   bool recognises(const RealFile& file) const;
   // Whether, on top of that, nobody can have written the log's bytes since it did. The log must be sealed.
-  bool proves_unchanged(const RealFile& file) const;
+  // `allows_touch` accepts a later change that has left the file's end before all of those bytes.
+  bool proves_unchanged(const RealFile& file, bool allows_touch = true) const;
 
  private:
   const FileLog log_;

@@ -23,6 +23,7 @@ Payloads::~Payloads() {
 }
 
 uint64_t Payloads::request(std::span<const Piece> pieces) {
+  wait();  // A caller that has failed may have left reads under way, into memory that is about to be reused.
   remote_.clear();
   uint32_t last = UINT32_MAX;
   for (const Piece& piece : pieces) {

@@ -49,8 +49,9 @@ void FileLog::apply(LogEvent event, uint64_t joint_drain) {
     if (is_undecided(*to)) entry.polled.epoch = entry.polled.epoch | 1;
     entry.phase = (is_undecided(*to) ? joint_drain : 0) << kPhaseBits | static_cast<uint64_t>(phase);
     if (event == LogEvent::kReinstate) entry.standing = static_cast<uint64_t>(Standing::kLive);
-    if (!is_undecided(*to)) entry.polled.epoch = round_up(entry.polled.epoch, 2);
   }
+  if (!is_undecided(*to) && to != LogState::kLeaving && to != LogState::kGone)
+    entry.polled.epoch = round_up(entry.polled.epoch, 2);
   if (!live() || event == LogEvent::kReinstate) pool_->state().files_version.add(1);
   pool_->medium().persist(entry.token);
 }

@@ -11,6 +11,7 @@ void restart(Pool& pool, uint64_t boot) {
   PoolState& state = pool.state();
   const Geometry& geometry = pool.geometry();
   const bool rebooted = state.boot != boot;
+  pool.medium().persist(pool.at<PoolHeader>(LogOffset{0}));  // Whoever wrote it may have died before doing so.
 
   state.files_in_use = 0;
   for (uint32_t slot = 0; slot < geometry.file_count; ++slot) {

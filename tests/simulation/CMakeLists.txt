@@ -29,7 +29,7 @@ add_library(simulation_parts OBJECT
 target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags_parse)
 target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1EmRKNS_5ShapeE)
 
-set(seeds_in_ci 20000)
+set(seeds_in_ci 40000)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
 

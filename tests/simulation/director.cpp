@@ -30,10 +30,10 @@ class Director {
   void play(const std::vector<Plan>& round) {
     std::vector<Thread*> launchers;
     for (const Plan& plan : round) {
-      launchers.push_back(
-          &scheduler->start_thread(scheduler->process(), [this, &plan, &director = scheduler->thread()] {
+      launchers.push_back(&scheduler->start_thread(
+          scheduler->process(), [this, &plan, has_neighbour = round.size() > 1, &director = scheduler->thread()] {
             scheduler->sleep(plan.delay);
-            plan.nodes.empty() ? change_as_user(plan) : launch(plan);
+            plan.nodes.empty() ? change_as_user(plan) : launch(plan, has_neighbour);
             scheduler->wake(director, scheduler->now() + kMillisecond);
           }));
     }
@@ -52,10 +52,11 @@ class Director {
     }
   }
 
-  void launch(const Plan& plan) {
+  void launch(const Plan& plan, bool has_neighbour) {
     const int number = static_cast<int>(history_.jobs.size());
-    SimulatedJob& job =
-        history_.jobs.emplace_back(SimulatedJob{plan, number, history_.files.at(plan.file), {scheduler->now()}});
+    SimulatedFile& file = history_.files.at(plan.file);
+    SimulatedJob& job = history_.jobs.emplace_back(
+        SimulatedJob{plan, number, file, {scheduler->now()}, has_neighbour, file.deferred_on != 0});
     job.ranks.resize(plan.nodes.size());
     std::vector<Endpoint*> members;
     for (int rank = 0; const int node : plan.nodes) {
@@ -88,7 +89,6 @@ class Director {
     const bool unfinished = died && std::ranges::any_of(scheduler->processes(), lost_agent);
     const bool failed = job.calls_have_failed && (died || job.was_given_error);
     job.file.in_doubt = job.file.in_doubt || unfinished || failed;
-    job.file.modes_were_mixed |= died && job.uses_sync_mode && job.defers && job.plan.nodes.size() > 1;
     for (Write& write : job.file.model.writes()) {
       if (write.began.job != &job.lifetime) continue;
       write.may_be_lost = write.may_be_lost || (job.lost_power && !write.durable);
@@ -176,7 +176,7 @@ class Director {
     if (victim.is_agent) return;
     const auto needs_nothing_of_it = [&](const SimulatedJob& other) {
       const bool both_jobs = other.plan.kind == Plan::Kind::kJob && job.plan.kind == Plan::Kind::kJob;
-      return both_jobs && &other != &job && other.lifetime.ended == kNever;
+      return both_jobs && &other != &job && !other.inherits && !job.inherits && other.lifetime.ended == kNever;
     };
     const auto stopped = [](const Process& process) { return !process.ended && process.stopped_until == kNever; };
     const bool for_long = std::ranges::any_of(history_.jobs, needs_nothing_of_it) &&

@@ -15,7 +15,7 @@ struct SimulatedFile {
   uint32_t deferred_on = 0;  // A bit for each node that may hold deferred data of it.
   bool pool_lost = false;    // One of those nodes has lost power, and its pool was on tmpfs.
   bool changed_by_user = false;
-  // A job has died that had it open in `sync` mode and in a deferred mode. Its lone writes may pass for a user's.
+  // A job has had it open in `sync` mode and in a deferred mode. If that dies, its lone writes may pass for a user's.
   bool modes_were_mixed = false;
   bool in_doubt = false;  // Something has happened after which a dead job's burst may be dropped.
 };
@@ -29,6 +29,8 @@ struct SimulatedJob {
   int number;
   SimulatedFile& file;
   Lifetime lifetime;
+  bool has_neighbour;  // Its round has another plan.
+  bool inherits;       // Earlier jobs may have left deferred data of its file, which any job may drain to make room.
   std::vector<Endpoint> ranks;
   std::unique_ptr<Comm> world;
   std::map<std::pair<size_t, int>, Meeting> meetings;  // By step, and by call within it.

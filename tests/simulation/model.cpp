@@ -14,6 +14,7 @@ bool hides(const Write& newer, const Write& older, const Moment& read, bool last
   const bool promised = newer.succeeded && !newer.may_be_lost && (last || !newer.may_be_late);
   const bool unordered =
       older.may_be_reordered && older.began.job == newer.began.job && older.began.node != newer.began.node;
+  if (newer.meets_recovery && older.may_be_late && older.began.job != newer.began.job) return false;
   return promised && !unordered && precedes(older, newer.began) && precedes(newer, read);
 }
 

@@ -40,6 +40,7 @@ struct Write {
 
   bool may_be_late = false;  // Reads may miss it, but the file must have it in the end.
   bool may_be_lost = false;
+  bool meets_recovery = false;    // Another job may be applying a dead job's burst at this very moment.
   bool may_be_reordered = false;  // It may end up over a later write of its job on another node.
 };
 

@@ -22,5 +22,5 @@ plant(stale_pages fbtl/reader.cpp "if (real_file_changed_) real_.revalidate();" 
 # A failing statx is taken for the file's deletion.
 plant(stale_means_deleted logstore/file/real_file.cpp "if (!deleted_elsewhere(reason)) throw" "if (false) throw")
 # A dead job's burst is applied whatever has happened to the file.
-plant(burst_without_witness fcoll/dead_bursts.cpp "judged.file && Witness(log).proves_unchanged(judged.file->real())"
-      "judged.file != nullptr")
+plant(burst_without_witness fcoll/dead_bursts.cpp "if (judged.unchanged && drain_witnessed"
+      "if (judged.file && drain_witnessed")

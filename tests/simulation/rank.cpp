@@ -115,7 +115,8 @@ class Rank {
     for (const int node : job_.plan.nodes) nodes |= 1 << node;
     const bool out_of_reach = (job_.file.deferred_on & ~nodes) != 0 || job_.file.pool_lost;
     const bool pool_locked = !product_ && history_.any_stopped;  // By a process that stopped while it set the pool up.
-    if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked)) return;
+    const bool visits_the_dead = job_.has_neighbour && std::string_view(error.what()).starts_with("another job died");
+    if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked || visits_the_dead)) return;
     violation(fmt::format("needless error: {}", error.what()));
   }
 
@@ -152,6 +153,7 @@ class Rank {
       for (const int node : job_.plan.nodes) job_.file.deferred_on |= 1 << node;
     }
     if (writes) (mode == DrainMode::kSync ? job_.uses_sync_mode : job_.defers) = true;
+    job_.file.modes_were_mixed |= job_.uses_sync_mode && job_.defers && job_.plan.nodes.size() > 1;
     if (!writes && !world->find(job_.file.path)) world->create(job_.file.path);
     const OpenRequest request{comm,
                               job_.file.path,
@@ -188,7 +190,8 @@ class Rank {
             .label = label,
             .handle = opened.id,
             .in_sync_mode = in_sync_mode,
-            .may_be_late = troubled};
+            .may_be_late = troubled,
+            .meets_recovery = job_.has_neighbour};
   }
 
   void write(OpenHandle& opened, uint8_t label, int cell, int width, bool together) {

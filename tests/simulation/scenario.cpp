@@ -24,7 +24,8 @@ class Generator {
     // Each scenario leans its own way, which finds more than an even mix of everything does.
     sync_share_ = dice_.among({0, 0, 1, 4});
     span_ = dice_.among({4, 16, kCells});
-    for (int rounds = dice_.among({1, 1, 2, 2, 3}); rounds > 0; --rounds) {
+    moves_ = sync_share_ == 4 && dice_.one_in(2);
+    for (int rounds = dice_.among({1, 1, 2, 2, 3}) + (moves_ ? 1 : 0); rounds > 0; --rounds) {
       std::vector<Plan>& round = scenario.rounds.emplace_back(1, job(0, Plan::Kind::kJob));
       if (dice_.one_in(5)) round.push_back(neighbour());
       if (dice_.one_in(6)) scenario.rounds.push_back({command()});
@@ -42,7 +43,7 @@ class Generator {
     std::vector<int> nodes(hardware_.nodes);
     std::iota(nodes.begin(), nodes.end(), 0);
     std::rotate(nodes.begin(), nodes.begin() + below(hardware_.nodes), nodes.end());
-    if (dice_.one_in(5)) nodes.resize(1 + below(hardware_.nodes));
+    if (moves_ || dice_.one_in(5)) nodes.resize(1 + below(moves_ ? std::min(hardware_.nodes, 2) : hardware_.nodes));
     for (int extra = below(extra_ranks + 1); extra > 0; --extra) nodes.push_back(nodes[dice_.below(nodes.size())]);
     return nodes;
   }
@@ -118,12 +119,34 @@ class Generator {
         counted, 1 + dice_.below(dice_.one_in(3) ? reach / 8 : reach), dice_.among({1, 1, 3, 4, 20})};
   }
 
+  // Two nodes overlap, one of them drains for both, and a third begins to write about then.
+  void add_late_node(Plan& plan) {
+    using enum Step::Kind;
+    Step write = access(kWrite, below(2));
+    Step alone = access(kAlone, below(2));
+    alone.mode = DrainMode::kManual;
+    alone.flushes = true;
+    alone.mishap = {dice_.among({Mishap::Kind::kKill, Mishap::Kind::kPowerCut}), StepKind::kFence,
+                    dice_.between(8, 30)};
+    plan.steps.push_back(write);
+    plan.steps.push_back({kBarrier});
+    write.rank = 1 - write.rank;
+    plan.steps.insert(
+        plan.steps.end(),
+        {write, {kSync}, alone, {.kind = kPause, .rank = 2, .time = dice_.below(4 * kMillisecond)}, access(kWrite, 2)});
+  }
+
   Plan job(int file, Plan::Kind kind) {
     Plan plan{kind, file, placement(kMostRanks - kMostNodes), {{.kind = Step::Kind::kOpen, .mode = mode()}}};
+    if (kind == Plan::Kind::kJob && sync_share_ == 0 && plan.nodes.size() >= 3 && dice_.one_in(4)) add_late_node(plan);
     for (int steps = 1 + below(kind == Plan::Kind::kJob ? 8 : 3); steps > 0; --steps) add_step(plan);
     if (!dice_.one_in(10)) plan.steps.push_back({Step::Kind::kClose});
     if (dice_.one_in(6)) plan.steps.push_back({.kind = Step::Kind::kPause, .time = dice_.magnitude(30)});
     plan.steps.push_back({Step::Kind::kEnd});
+    if (moves_ && dice_.one_in(2)) {
+      const auto burst = std::ranges::max_element(plan.steps, {}, &Step::count);
+      burst->mishap = {Mishap::Kind::kCancel, StepKind::kStore, dice_.between(1, 400)};
+    }
     for (int mishaps = dice_.among({0, 1, 1, 1, 2}); mishaps > 0; --mishaps) add_mishap(plan);
     return plan;
   }
@@ -143,6 +166,7 @@ class Generator {
   Dice dice_;
   Hardware hardware_;
   int sync_share_ = 0;  // In quarters.
+  bool moves_ = false;  // Jobs run on few nodes, and are often cancelled.
   int span_ = 0;        // In cells. Single accesses crowd into so many.
 };
 
