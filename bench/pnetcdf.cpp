@@ -13,7 +13,7 @@ void check(int status) {
   if (status != NC_NOERR) throw std::runtime_error(ncmpi_strerror(status));
 }
 
-std::array<MPI_Offset, 3> widen(const std::array<int, 3>& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
+std::array<MPI_Offset, 3> as_offsets(const std::array<int, 3>& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
 
 class Pnetcdf final : public Interface {
  public:
@@ -31,7 +31,7 @@ class Pnetcdf final : public Interface {
     check(ncmpi_def_dim(file, "x", whole[2], &axes[2]));
     check(ncmpi_def_var(file, "field", NC_UBYTE, 3, axes.data(), &variable));
     check(ncmpi__enddef(file, 0, kLibraryHeaderSize, 0, 4));
-    check(ncmpi_put_vara_uchar_all(file, variable, widen(start).data(), widen(part).data(),
+    check(ncmpi_put_vara_uchar_all(file, variable, as_offsets(start).data(), as_offsets(part).data(),
                                    reinterpret_cast<const unsigned char*>(data)));
     if (sync_) check(ncmpi_sync(file));
     check(ncmpi_close(file));
@@ -41,8 +41,8 @@ class Pnetcdf final : public Interface {
     const Share& share = layout.shares.front();
     int file = 0;
     check(ncmpi_open(MPI_COMM_WORLD, share.path.c_str(), NC_NOWRITE, hints_, &file));
-    check(ncmpi_get_vara_uchar_all(file, 0, widen(share.subarray->start).data(), widen(share.subarray->part).data(),
-                                   reinterpret_cast<unsigned char*>(data)));
+    check(ncmpi_get_vara_uchar_all(file, 0, as_offsets(share.subarray->start).data(),
+                                   as_offsets(share.subarray->part).data(), reinterpret_cast<unsigned char*>(data)));
     check(ncmpi_close(file));
   }
 

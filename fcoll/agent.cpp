@@ -11,8 +11,8 @@ namespace {
 
 // A rank's own timer has not got to a burst of this age, so the rank may be stopped.
 constexpr uint64_t kNeglected = BurstTimer::kLongestBurst + kSecond / 10;
-// Nobody learns that a job has died, and writes to its files, in less time.
-constexpr uint64_t kUntilAnyoneKnows = kSecond / 30;
+// For this long after a job's death, a change that bears the job's own time is taken for the job's.
+constexpr uint64_t kJustDied = kSecond / 30;
 constexpr int kTickMilliseconds = 150;
 constexpr int kDyingTickMilliseconds = 2;
 
@@ -80,7 +80,7 @@ class Agent {
     const uint64_t idle = now - std::min(now, Witness(log).last_activity());
     const uint64_t unwatched = dead ? std::min(idle, nanoseconds() - trusted_at_) : 0;
     // Ranks that wrote to the same bytes in no order may have spoilt a sample.
-    Witness(log).forget_changed_samples(file.real(), nanoseconds() - unwatched + kUntilAnyoneKnows);
+    Witness(log).forget_changed_samples(file.real(), nanoseconds() - unwatched + kJustDied);
     drain_witnessed(file, log, unwatched);
     if (file.counters()[kBytesDrained] != before) trusted_at_ = nanoseconds();  // Working is not stalling.
   }

@@ -138,7 +138,7 @@ void start() {
   const bool speaks = world.rank() == 0;
   if (speaks) notices.lines = parameters::complaints();
   auto failure = failure_of([&] { world.share_failure(failure_of([&] { settings = parameters::read(); })); });
-  if (failure) bad_parameter = new Error(*failure);
+  if (failure) bad_parameter = new Error(*failure);  // NOLINT(bugprone-throw-keyword-missing)
   // Nodes may have parameter files of their own, but must agree on whatever decides who communicates.
   std::array<uint64_t, 2> any{static_cast<uint64_t>(settings.report), settings.require_rdma};
   world.reduce(any, MPI_MAX);

@@ -9,6 +9,8 @@ function(pmembb_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
   add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 5)
+  # Looking for hardware that is not there takes half of a small job's time.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "OMPI_MCA_mtl=^ofi,psm,psm2;HWLOC_PLUGINS_PATH=/none")
 endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.

@@ -75,21 +75,25 @@ bool Witness::recognises(const RealFile& file) const {
 
 void Witness::forget_changed_samples(const RealFile& file, uint64_t deadline) {
   for (WitnessEntry::Sample& sample : entry_.samples) {
-    if (!matches(sample, file) && nanoseconds() < deadline) sample.summary = 0;
+    if (matches(sample, file) || nanoseconds() >= deadline) continue;
+    if (log_.in_use_by_running_job() || dated_by_own_job(file.status())) sample.summary = 0;
   }
+}
+
+// The job's other nodes may have written to the file for as long as this one was still at work.
+bool Witness::dated_by_own_job(const RealFile::Status& status) const {
+  const Stamp dated = entry_.announced_at > entry_.seen_at ? entry_.announced_at + kDatingDelay : 0;
+  const Stamp alive_until = std::max(last_activity(), dated);
+  return status.modified >= entry_.modified && status.modified - entry_.modified <= alive_until - entry_.seen_at;
 }
 
 bool Witness::proves_unchanged(const RealFile& file, bool allows_touch) const {
   const RealFile::Status status = file.status();
   if (status.modified < entry_.modified || !recognises(file)) return false;
-  // The job's other nodes may have written to the file for as long as this one was still at work.
-  const Stamp dated = entry_.announced_at > entry_.seen_at ? entry_.announced_at + kDatingDelay : 0;
-  const Stamp alive_until = std::max(last_activity(), dated);
   FileOffset first = kEndOfLog;
   for (const Segment& segment : log_.segments()) first = std::min(first, segment.live().first);
   // After a later change, such as a touch, only bytes past an end that has not moved are sure to be free.
-  return status.modified - entry_.modified <= alive_until - entry_.seen_at ||
-         (allows_touch && status.size == entry_.size && first >= status.size);
+  return dated_by_own_job(status) || (allows_touch && status.size == entry_.size && first >= status.size);
 }
 
 }  // namespace pmembb

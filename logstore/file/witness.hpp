@@ -27,7 +27,8 @@ class Witness {
   bool failed() const { return entry_.failed != 0; }
   void set_failed(bool failed);
 
-  // Gives up the samples that differ by `deadline`, until which only the log's own job can have written to the file.
+  // Gives up the samples that the log's own job has changed: they differ by `deadline`, and the job still runs or the
+  // file's time is no later than its last activity.
   void forget_changed_samples(const RealFile& file, uint64_t deadline);
 
   // False if the file has been cut short, rewritten or restored. Other nodes' writes to other bytes do not show.
@@ -37,6 +38,8 @@ class Witness {
   bool proves_unchanged(const RealFile& file, bool allows_touch = true) const;
 
  private:
+  bool dated_by_own_job(const RealFile::Status& status) const;
+
   const FileLog log_;
   WitnessEntry& entry_;
 };

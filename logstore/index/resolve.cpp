@@ -34,7 +34,8 @@ void merge_stretches(std::vector<Piece>& pieces, std::vector<Piece>& spare) {
 
 Extent FileIndex::visible(const Run& run) const {
   const IndexedSegment& segment = segments_[run.segment];
-  return Extent{run.start, run.end()} & Extent{segment.freed_below, segment.size_recorded ? file_size_limit_ : kEndOfLog};
+  return Extent{run.start, run.end()} &
+         Extent{segment.freed_below, segment.size_recorded ? file_size_limit_ : kEndOfLog};
 }
 
 void FileIndex::resolve(const Extent& wanted, Resolution& resolution) {

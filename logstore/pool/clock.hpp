@@ -17,8 +17,8 @@ class Clock {
     if (const uint64_t elapsed = nanoseconds(); stamp >= elapsed) state_.clock_offset.raise(stamp + 1 - elapsed);
   }
 
-  // Stamps a write. In a job on several nodes the stamp bound is kept ahead of it, in steps, so that writers rarely store
-  // to the word that they share.
+  // Stamps a write. In a job on several nodes the stamp bound is kept ahead of it, in steps, so that writers rarely
+  // store to the word that they share.
   Stamp stamp() {
     const Stamp stamp = now();
     if (carried_ && stamp > state_.stamp_bound) state_.stamp_bound.raise(stamp + kBoundLead);

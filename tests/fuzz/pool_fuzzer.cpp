@@ -80,6 +80,9 @@ void read_all(Pool& pool) {
     for (const Segment& segment : log.segments()) segment.verify();
     if (log.in_use_by_running_job()) continue;
     log.recover();
+    // Readers wait until a joint drain has decided these.
+    if (log.state() == LogState::kPrepared) log.take_step(LogEvent::kAbort);
+    if (log.state() == LogState::kCommitted) log.take_step(LogEvent::kConclude);
     log.verify(UINT64_MAX, {});
     const auto index = index_of(log);
     Resolution resolution;

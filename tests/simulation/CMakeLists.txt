@@ -18,15 +18,14 @@ add_library(simulated_product STATIC ${product_sources})
 target_link_libraries(simulated_product PUBLIC test_build)
 # clang-tidy reads the product's ordinary build.
 set_target_properties(simulated_product PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_precompile_headers(simulated_product PRIVATE
-  <algorithm> <filesystem> <functional> <map> <mutex> <optional> <span> <thread> <fmt/format.h>
-  <absl/container/flat_hash_map.h>)
 
 add_library(simulation_parts OBJECT
   director.cpp main.cpp model.cpp rank.cpp scenario.cpp shrink.cpp
   world/agent_link.cpp world/collectives.cpp world/data_calls.cpp world/inode.cpp world/medium.cpp world/name_calls.cpp
   world/network.cpp world/pool_memory.cpp world/process_calls.cpp world/sandbox.cpp world/scheduler.cpp world/world.cpp)
 target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags_parse)
+# The linker redirects only calls between object files.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/logstore/pool/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1EmRKNS_5ShapeE)
 
 set(seeds_in_ci 40000)
@@ -43,6 +42,8 @@ pmembb_test(simulation.seams LABELS simulation
 function(plant name file right wrong)
   set(original ${PROJECT_SOURCE_DIR}/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  # The copy can only take the place of an object file that holds nothing else.
+  set_source_files_properties(${original} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   file(READ ${original} text)
   string(REPLACE "${right}" "${wrong}" planted "${text}")
   if(planted STREQUAL text)

@@ -29,6 +29,7 @@ class Director {
  private:
   void play(const std::vector<Plan>& round) {
     std::vector<Thread*> launchers;
+    launchers.reserve(round.size());
     for (const Plan& plan : round) {
       launchers.push_back(&scheduler->start_thread(
           scheduler->process(), [this, &plan, has_neighbour = round.size() > 1, &director = scheduler->thread()] {

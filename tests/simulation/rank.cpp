@@ -302,7 +302,8 @@ class Rank {
       zeros->tick -= 1;
       job_.file.in_doubt = true;
     }
-    if (!attempt_together([&] { main_.handle->set_size(static_cast<MPI_Offset>(cells * kCellSize)); })) return;
+    const MPI_Offset size = cells * kCellSize;
+    if (!attempt_together([&] { main_.handle->set_size(size); })) return;
     if (std::exchange(zeros->succeeded, true)) return;
     zeros->began.knows = clock_;
     --zeros->began.knows.at(rank_);

@@ -55,7 +55,8 @@ uint64_t key_of_place(std::string_view call, std::span<char> text) {
     if (name.starts_with("pmembb") || name.starts_with("mca_io_pmembb")) {
       const auto offset = reinterpret_cast<uintptr_t>(frame) - found.dlfo_link_map->l_addr;
       key = (key * 31 + offset) * 31 + name.size();
-      length += std::snprintf(&text[length], text.size() - length, " %s+%#lx", name.data(), offset);
+      length += std::snprintf(&text[length], text.size() - length, " %.*s+%#lx", static_cast<int>(name.size()),
+                              name.data(), offset);
       if (++callers == kCallers) break;
     } else if (callers == 0 && !name.starts_with("libfailing") && !name.starts_with("libstdc++") &&
                !name.starts_with("libpmem.")) {

@@ -1,7 +1,8 @@
 """Fails each system call of pmembb, at each place, with each error, in real jobs and in the command.
 
 failing_calls.cpp chooses the failures, and sweep_job.cpp checks most of their results. Each part of the sweep repeats
-until it finds nothing left to fail, and the later parts try only the places that are new. Run it under `gluster nodes 2`.
+until it finds nothing left to fail, and the later parts try only the places that are new.
+Run it under `gluster nodes 2`.
 """
 
 import contextlib
@@ -44,7 +45,8 @@ class Run:
 
     def mpiexec(self):
         placement = ["-H", "node0,node1", "--map-by", "node"] if self.nodes > 1 else []
-        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "40", "--bind-to", "none", "--mca", "io", "pmembb",
+        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "40", "--bind-to", "none",
+                "--mca", "io", "pmembb",
                 "--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "osc", "^ucx",  # These start quickly.
                 "--mca", "mpi_yield_when_idle", "1", "--mca", "odls_base_sigkill_timeout", "0",
                 "--mca", "io_pmembb_path", self.pool, "--mca", "io_pmembb_size", "1M"]
@@ -52,7 +54,8 @@ class Run:
     def start(self, launcher, words, allowed, **variables):
         """Returns the result, and how many calls have failed."""
         self.control.write_bytes(struct.pack("ii248x", allowed, 0))
-        variables |= {"LD_PRELOAD": BIN / "libfailing_calls.so", "SWEEP_CONTROL": self.control, "SWEEP_PLACES": PLACES.name}
+        variables |= {"LD_PRELOAD": BIN / "libfailing_calls.so", "SWEEP_CONTROL": self.control,
+                      "SWEEP_PLACES": PLACES.name}
         result = subprocess.run([*launcher, "env", *(f"{name}={value}" for name, value in variables.items()), *words],
                                 capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL, timeout=200)
         return result, self.failures()[0]
@@ -156,9 +159,11 @@ def check_that_no_call_is_missing():
         listing = subprocess.run(["nm", "-D", kind, *programs], capture_output=True, text=True, check=True).stdout
         return set(re.findall(r" [A-Za-z] (\w+)", listing))
 
-    macros = subprocess.run(["cc", "-E", "-dM", "-include", "sys/syscall.h", "-"], input="", capture_output=True, text=True)
+    macros = subprocess.run(["cc", "-E", "-dM", "-include", "sys/syscall.h", "-"],
+                            input="", capture_output=True, text=True)
     calls = set(re.findall(r"#define SYS_(\w+)", macros.stdout))
-    made = symbols("-u", BIN / "pmembb", BIN / "../libexec/pmembb-agent", BIN / "../lib/openmpi/mca_io_pmembb.so") & calls
+    programs = ("pmembb", "../libexec/pmembb-agent", "../lib/openmpi/mca_io_pmembb.so")
+    made = symbols("-u", *(BIN / program for program in programs)) & calls
     missing = made - symbols("--defined-only", BIN / "libfailing_calls.so") - set(NEVER_FAILED)
     if missing or "statx" not in made:
         sys.exit(f"failing_calls.cpp lacks {sorted(missing)}")
@@ -171,7 +176,8 @@ def main():
     sweep("the agent of a killed job", Run.killed_job, 4, "/dev/shm")
     sweep("pmembb drain", lambda run: run.commands("keep"), 2, "/dev/shm")
     for mode in ("sync", "manual"):
-        sweep(f"{mode}, two nodes, GlusterFS", lambda run, mode=mode: run.job(mode), 2, None, os.environ["PFS"], nodes=2)
+        sweep(f"{mode}, two nodes, GlusterFS", lambda run, mode=mode: run.job(mode), 2,
+              None, os.environ["PFS"], nodes=2)
     print(sum(key != 0 for key, _ in struct.iter_unpack("QQ", Path(PLACES.name).read_bytes())), "places")
     sys.exit(1 if WRONG else 0)
 
