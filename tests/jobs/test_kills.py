@@ -35,5 +35,8 @@ class Kills(JobTest):
         if dice.random() < 0.4:
             self.run_command(*self.mpiexec(2, size=None), "victim", "read", "file", seed)
         self.drain()
+        # GlusterFS keeps this node's old pages of bytes that another node has rewritten, if this one wrote last.
+        with self.file.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self.run_command("victim", "check", "file", seed)
         self.assertEqual((os.listxattr(self.file), self.pending_files()), ([], []))

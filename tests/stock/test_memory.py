@@ -30,6 +30,8 @@ class Memory(DefaultsTest):
             for base in range(0, {stretches * stretch}, {stretch}):
                 for offset, data in pieces:
                     file.Write_at(base + offset, data)
+                if base % {10 * stretch} == 0:
+                    world.allreduce(0)  # A rank that is far ahead of the other writes sparse data. This ends no burst.
             file.Close()
             raise_flag("closed")
             await_flag()
