@@ -28,7 +28,7 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
   if (group.node_count() > 1) group.comm().reduce(bids, MPI_MAX);
 
   const std::vector<Extent> domains = plan.domains_won(bids);
-  return failure_of([&] {
+  auto failure = failure_of([&] {
     if (domains.empty()) return;
     // An aggregator looks only at the nodes that meet its domains.
     std::vector<HolderId> needed;
@@ -52,6 +52,9 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
     order.secure();
     writer.require_nothing_lost();
   });
+  // What this node's client holds back must not land after whatever is done to the file next.
+  if (failure) failure_of([&] { file.write_back(false); });
+  return failure;
 }
 
 }  // namespace pmembb

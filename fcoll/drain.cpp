@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kFirstBlock = 4 * kKiB;
 
 bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
-  if (log.entry().job != job.pool().job()) job.require_reach(file);
+  if (log.has_records_of_another_job()) job.require_reach(file);
   const std::vector<HolderId> holder_ids = job.holder_ids(file);
   try {
     return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
@@ -93,11 +93,12 @@ bool size_file_for_node(BufferedFile& file, FileLog log) {
 
   const auto write = [&](const Extent& range) { write_node_log(file, log, {.range = range}); };
   if (unwritten) write({0, kFirstBlock});
-  if (file.real().status().size < end) {
+  // A size that a power loss took back would pass for a truncation, and the present one may be another's unsynced work.
+  if (file.pool().medium().persistent() || file.real().status().size < end) {
     // Not by truncating, which would undo another node's doing the same for a later end.
     const BufferedFile::OwnChange own_change(file, log);
     if (!file.real().allocate({end - 1, end})) write({end - 1, end});
-    file.secure_drained();  // A size that a power loss took back would pass for a truncation.
+    file.secure_drained();
   }
   log.record_file_size(std::min(end, file.real().status().size));
   return in_first_block;

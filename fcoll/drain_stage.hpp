@@ -33,7 +33,7 @@ struct LogReport {
   bool has_segments = false;
   bool in_use = false;
   bool independent = false;
-  bool of_another_job = false;  // Than the one that asks.
+  bool of_another_job = false;  // Some of its records are not those of the job that asks.
 };
 
 // Whether an undecided log's records are void, given all the logs of its file.

@@ -21,9 +21,11 @@ std::optional<FileLog> log_of_this_job(const BufferedFile& file) {
 
 bool due(const BufferedFile& file) {
   const auto log = log_of_this_job(file);
+  if (!log || log->mode() == DrainMode::kKeep) return false;
   // A job that has only read leaves the drain to another job that is still running.
-  return log && log->mode() != DrainMode::kKeep &&
-         (log->entry().job == file.pool().job() || file.real().writable() || !file.pool().job_alive(log->entry().job));
+  const uint64_t owner = log->entry().job;
+  const Pool& pool = file.pool();
+  return file.real().writable() || (owner == pool.job() ? !pool.locks().has_user(log->name()) : !pool.job_alive(owner));
 }
 
 // All that the program has done to the file, with POSIX too, is now on record as this job's doing.
@@ -54,7 +56,7 @@ void finish_for_dead_jobs(Job& job) {
     bursts->agree(opinion);
     bursts->finish_and_tell();
   }
-  job.cluster().world().reduce(opinion, MPI_MAX);
+  job.cluster().world().barrier();
 }
 
 std::vector<FailedDrain> finish(Job& job) {
@@ -67,14 +69,12 @@ std::vector<FailedDrain> finish(Job& job) {
   if (any_files == 0) return {};
 
   std::vector<FailedDrain> failures;
-  const auto attempt = [&](BufferedFile& file, auto&& work) {
-    const bool has_failed = std::ranges::find(failures, file.real().id(), &FailedDrain::file) != failures.end();
-    if (const auto failure = failure_of(work); failure && !has_failed)
-      failures.push_back({file.real().id(), *failure, file.program_told()});
+  const auto has_failed = [&](const BufferedFile& file) {
+    return std::ranges::find(failures, file.real().id(), &FailedDrain::file) != failures.end();
   };
-  const auto meet = [&] {
-    uint64_t nothing = 0;
-    world.reduce({&nothing, 1}, MPI_MAX);
+  const auto attempt = [&](BufferedFile& file, auto&& work) {
+    if (const auto failure = failure_of(work); failure && !has_failed(file))
+      failures.push_back({file.real().id(), *failure, file.program_told()});
   };
   for (const FileTable::Item& item : job.files().items()) {
     attempt(*item.file, [&] {
@@ -82,7 +82,7 @@ std::vector<FailedDrain> finish(Job& job) {
       if (item.file->failure()) drain_all_bursts(*item.file);
     });
   }
-  meet();
+  world.barrier();
 
   // Looking may fail, and then only a drain can tell whether anything is left.
   const auto may_be_due = [](const BufferedFile& file) {
@@ -107,18 +107,17 @@ std::vector<FailedDrain> finish(Job& job) {
     attempt(*item->file, [&] { drain(job, group, *item->file, Thoroughness::kWhole, item->hints); });
   }
   for (const auto& item : items) {
-    const bool has_failed = std::ranges::find(failures, item.file->real().id(), &FailedDrain::file) != failures.end();
-    if (has_failed || !may_be_due(*item.file)) continue;
+    if (has_failed(*item.file) || !may_be_due(*item.file)) continue;
     attempt(*item.file, [&] { drain(job, job.self(), *item.file, Thoroughness::kWhole, item.hints); });
   }
-  meet();
+  world.barrier();
   for (const auto& item : job.files().items()) {
     attempt(*item.file, [&] {
       if (const auto log = log_of_this_job(*item.file)) item.file->remove_if_unused(*log);
       leave_for_later(job, *item.file);
     });
   }
-  meet();
+  world.barrier();
   return failures;
 }
 

@@ -69,7 +69,7 @@ HolderService::Reply HolderService::serve(std::string_view message) {
                     !log.segments().empty(),
                     log.in_use_by_running_job(),
                     log.entry().independent != 0,
-                    log.entry().job != pool_.job()};
+                    log.has_records_of_another_job()};
   });
   if (failure) {
     reply = {Reply::kFailed, failure->cause()};

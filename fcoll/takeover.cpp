@@ -11,14 +11,15 @@ namespace {
 using Step = HolderService::Step;
 
 // What the root finds, and tells the others.
-enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs };
+enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs, kUnexplainedChange };
 
 class Takeover {
  public:
   Takeover(Job& job, const Group& group, BufferedFile& file, Purpose purpose)
       : job_(job), group_(group), file_(file), purpose_(purpose), marks_(file.real()) {}
 
-  Findings examine() {
+  // `doubted` is the modification time that an earlier look could not explain.
+  Findings examine(std::optional<uint64_t> doubted) {
     locate();
     if (holder_ids_.empty()) return kNoLogs;
     job_.pool().expect_deferred_logs();
@@ -36,8 +37,10 @@ class Takeover {
     bool inherited = false;
     for (size_t i = 0; i < holder_ids_.size(); ++i)
       inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
-    return !inherited ? kOwnLogs : recover() ? kInheritedLogs : kNoLogs;
+    return inherited ? recover(doubted) : kOwnLogs;
   }
+
+  uint64_t modified() const { return status_.modified; }
 
   // Once the file grows again, nothing would show that it had been truncated.
   bool truncated() {
@@ -96,8 +99,7 @@ class Takeover {
     return partial_;
   }
 
-  // False if the logs have been set aside.
-  bool recover() {
+  Findings recover(std::optional<uint64_t> doubted) {
     const std::vector<LogReport> logs = call(Step::kDescribe);
     bool explained = marks_.explain_time(status_.modified);
     bool holds_data = false;
@@ -108,13 +110,13 @@ class Takeover {
       const bool drained = log.state == LogState::kLeaving || (is_undecided(log.state) && commits(log, logs));
       holds_data = holds_data || (log.has_segments && !drained);
     }
-    if (!explained && holds_data) return set_aside();
+    if (!explained && holds_data) return doubted == status_.modified ? set_aside() : kUnexplainedChange;
     if (partial_) Marks::add_working_note(file_.real(), job_.pool().id());
     call(Step::kRecover);
-    return true;
+    return kInheritedLogs;
   }
 
-  bool set_aside() {
+  Findings set_aside() {
     if (purpose_ != Purpose::kProgram) {
       throw left_behind(file_.real().path(), "has been changed by someone else since its job ended");
     }
@@ -125,7 +127,7 @@ class Takeover {
                     "replayed, and stays until 'pmembb discard'",
                     quote(file_.real().path())));
     holder_ids_.clear();
-    return false;
+    return kNoLogs;
   }
 
   Job& job_;
@@ -158,7 +160,11 @@ bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
   auto failure = failure_of([&] {
-    if (group.is_root()) found = takeover.emplace(job, group, file, purpose).examine();
+    // A job may change the file and end in the middle of a look. The next look then finds that change on record.
+    for (std::optional<uint64_t> doubted; group.is_root(); doubted = takeover->modified()) {
+      found = takeover.emplace(job, group, file, purpose).examine(doubted);
+      if (found != kUnexplainedChange) break;
+    }
   });
   found = group.meet({.sum = found}, failure).sum;
   if (found == kNoLogs) return false;

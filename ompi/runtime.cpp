@@ -108,8 +108,7 @@ void end() {
     MPI_Errhandler handler = known != running->handlers.end() ? known->second.get() : MPI_FILE_NULL->error_handler;
     if (!raise_error(handler, MPI_FILE_NULL, error, "MPI_Finalize") && !program_told) unhandled = error;
   }
-  uint64_t nothing = 0;
-  running->job.cluster().world().reduce({&nothing, 1}, MPI_MAX);  // Every rank has had its say.
+  running->job.cluster().world().barrier();  // Every rank has had its say.
   if (unhandled) abort_job(*unhandled);
   for (size_t counter = 0; counter < kCounterCount; ++counter) final_totals[counter] = total(Counter{counter});
   running_job = nullptr;

@@ -83,6 +83,12 @@ class Communicator {
     if (size_ > 1) check(PMPI_Allreduce(MPI_IN_PLACE, values.data(), values.size(), MPI_UINT64_T, operation, comm_));
   }
 
+  // Not MPI's barrier, which pmembb itself takes.
+  void barrier() const {
+    uint64_t nothing = 0;
+    reduce({&nothing, 1}, MPI_MAX);
+  }
+
   // Every rank's bytes, one after the other, on rank 0.
   std::string gather(const std::string& mine) const {
     if (size_ == 1) return mine;

@@ -115,7 +115,11 @@ void remove_name(const RealFile& file, const std::string& name) {
 }
 
 bool lacks_attributes(const RealFile& file) {
-  return !file.keeps_attributes() && fgetxattr(file.descriptor().get(), kSignpost, nullptr, 0) < 0 && errno == ENOTSUP;
+  if (file.keeps_attributes() ||
+      retrying([&] { return fgetxattr(file.descriptor().get(), kSignpost, nullptr, 0); }) >= 0)
+    return false;
+  if (errno != ENOTSUP && errno != ENODATA) throw Error::system("cannot read the attributes of", file.path());
+  return errno == ENOTSUP;
 }
 
 bool add_name(const RealFile& file, const std::string& name, const std::string& value) {

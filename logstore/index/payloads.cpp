@@ -42,7 +42,7 @@ uint64_t Payloads::request(std::span<const Piece> pieces) {
   plan_stretches();
 
   std::vector<Stretch*> missing;
-  uint64_t next_freed_below = 0;
+  uint64_t staged = 0;
   for (size_t i = 0; i < stretches_.size(); ++i) {
     Stretch& stretch = stretches_[i];
     const auto same_segment = [&](size_t j) {
@@ -50,9 +50,9 @@ uint64_t Payloads::request(std::span<const Piece> pieces) {
     };
     if (read_ahead_ && !same_segment(i - 1) && !same_segment(i + 1) && read_ahead(stretch)) continue;
     missing.push_back(&stretch);
-    if (stretch.bytes == nullptr) next_freed_below += stretch.end - stretch.first;
+    if (stretch.bytes == nullptr) staged += stretch.end - stretch.first;
   }
-  if (staging_.size() < next_freed_below) staging_.resize(next_freed_below);
+  if (staging_.size() < staged) staging_.resize(staged);
 
   uint64_t moved = 0;
   std::byte* space = staging_.data();

@@ -101,6 +101,10 @@ std::vector<Segment> FileLog::segments() const {
   return found;
 }
 
+bool FileLog::has_records_of_another_job() const {
+  return std::ranges::any_of(segments(), [&](const Segment& segment) { return segment.entry().job != pool_->job(); });
+}
+
 uint64_t FileLog::unwritten_bytes() const {
   uint64_t bytes = 0;
   for (const Segment& segment : segments()) bytes += segment.unwritten_bytes();

@@ -37,6 +37,8 @@ class FileLog {
   LogState state() const;
   // If no running job uses it, it must be recovered before use.
   bool in_use_by_running_job() const { return pool_->job_alive(entry().job) || pool_->locks().has_user(name()); }
+  // Such records may be ordered with others on nodes that this job does not have.
+  bool has_records_of_another_job() const;
   // Excludes every change to the log.
   PoolLocks::Held lock() const { return pool_->locks().lock_log(name()); }
   bool holds_bursts() const { return entry().kind == static_cast<uint64_t>(LogKind::kBurst); }

@@ -185,8 +185,9 @@ struct WitnessEntry {
 
 // The word through which a segment's one writer publishes records.
 struct SegmentState {
-  static constexpr uint64_t kSealed = 1;  // No record will be added.
-  static constexpr uint64_t kBusy = 2;    // A record is being added.
+  static constexpr uint64_t kSealed = 1;                 // No record will be added.
+  static constexpr uint64_t kBusy = 2;                   // A record is being added.
+  static constexpr uint64_t kSealing = kSealed | kBusy;  // Someone other than the writer is making the summary.
   static constexpr uint64_t kOneRecord = 4;
   static constexpr int kGenerationShift = 24;
 
@@ -195,8 +196,8 @@ struct SegmentState {
   static SegmentState of(uint64_t generation, uint64_t records) {
     return {generation << kGenerationShift | records * kOneRecord};
   }
-  bool sealed() const { return (bits & kSealed) != 0; }
-  bool busy() const { return (bits & kBusy) != 0; }
+  bool sealed() const { return (bits & kSealing) == kSealed; }
+  bool busy() const { return (bits & kSealing) == kBusy; }
   uint32_t records() const { return (bits & ((uint64_t{1} << kGenerationShift) - 1)) / kOneRecord; }
 };
 

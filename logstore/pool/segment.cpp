@@ -49,10 +49,10 @@ void Segment::take(uint64_t token) {
 }
 
 void Segment::seal() {
-  // Setting the busy bit ourselves keeps the writer out while the summary is made.
+  // The writer is kept out while the summary is made. A sealer that has died then is not taken for a busy writer.
   for (SegmentState seen = state(); !seen.sealed(); seen = state()) {
     const bool abandoned = !pool_->job_alive(entry().job);
-    if (abandoned || (!seen.busy() && entry().state.replace(seen.bits, seen.bits | SegmentState::kBusy))) {
+    if (abandoned || (!seen.busy() && entry().state.replace(seen.bits, seen.bits | SegmentState::kSealing))) {
       summarize(!abandoned);
       entry().state = (seen.bits & ~SegmentState::kBusy) | SegmentState::kSealed;
     } else {

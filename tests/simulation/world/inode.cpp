@@ -74,6 +74,7 @@ void Inode::truncate(int node, uint64_t size) {
   durable_.resize(size);
   for (Client& client : clients_) {
     for (Extent& unsynced : client.unsynced) unsynced = unsynced & Extent{0, size};
+    client.allocated = std::min(client.allocated, size);
   }
   set_modified();
   drop_pages(node);
@@ -83,6 +84,7 @@ void Inode::truncate(int node, uint64_t size) {
 void Inode::allocate(int node, uint64_t end) {
   send_held_writes(node);
   if (end > data_.size()) apply(node, data_.size(), std::string(end - data_.size(), '\0'));
+  clients_.at(node).allocated = std::max(clients_.at(node).allocated, end);
   drop_pages(node);
   renew_attributes(node);
 }
@@ -97,6 +99,7 @@ void Inode::send_held_writes(int node) {
 void Inode::sync(int node) {
   renew_attributes(node);
   for (const Extent& extent : std::exchange(clients_.at(node).unsynced, {})) make_durable(extent);
+  durable_.resize(std::max(durable_.size(), std::exchange(clients_.at(node).allocated, 0)));
 }
 
 void Inode::lose_unsynced(int node) {
@@ -125,6 +128,7 @@ void Inode::cut_power(int node) {
   uint64_t size = durable_.size();
   for (const Client& client : clients_) {
     for (const Extent& extent : client.unsynced) size = std::max(size, extent.empty() ? 0 : extent.end);
+    size = std::max(size, client.allocated);
   }
   data_.resize(size);
 }

@@ -61,6 +61,7 @@ class Inode {
   struct Client {
     std::vector<std::pair<uint64_t, std::string>> held_writes;
     std::vector<Extent> unsynced;
+    uint64_t allocated = 0;  // The file is at least this long for good, once the node has synced.
     std::optional<std::string> pages;
     uint64_t pages_expire = 0;
     Attributes attributes;
