@@ -54,6 +54,14 @@ size_t printable_length(std::string_view text) {
   return length;
 }
 
+// True only the first time.
+bool is_news(const std::string& text) {
+  static std::mutex mutex;
+  static auto& said = *new std::set<std::string>;  // Programs call MPI after static objects have gone.
+  const std::lock_guard lock(mutex);
+  return said.insert(text).second;
+}
+
 }  // namespace
 
 Error Error::system(std::string_view action, std::string_view path, int number) {
@@ -82,15 +90,17 @@ void Error::tell() {
   untold_ = false;
 }
 
+void Error::note_told() {
+  is_news(what());
+  untold_ = false;
+}
+
 void Error::stop_telling() { telling = false; }
 
 void warn(std::string_view text) { std::fputs(fmt::format("pmembb: {}\n", text).c_str(), stderr); }
 
 void warn_once(const std::string& text) {
-  static std::mutex mutex;
-  static auto& said = *new std::set<std::string>;  // Programs call MPI after static objects have gone.
-  const std::lock_guard lock(mutex);
-  if (said.insert(text).second) warn(text);
+  if (is_news(text)) warn(text);
 }
 
 std::string quote(std::string_view text) {

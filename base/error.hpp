@@ -29,6 +29,7 @@ enum class Cause {
   kNotSame,
   kUnsupportedOperation,
   kUnsupportedRepresentation,
+  kUnreachable,  // An agent is.
 };
 
 // The one error type. Its text names the file or the setting, and the cause.
@@ -49,6 +50,8 @@ class Error : public std::runtime_error {
   // An error whose MPI class cannot explain it is worth a line on stderr. `tell` prints that line, once in a process.
   Error& worth_telling();
   void tell();
+  // For an error that another process has told already.
+  void note_told();
   bool is_untold() const { return untold_; }
   // Makes `tell` silent, for a program that reports errors in its own way.
   static void stop_telling();

@@ -10,9 +10,9 @@ DeferredWriter::~DeferredWriter() {
   if (auto failure = failure_of([&] { rest(); })) failure->worth_telling().tell();
 }
 
-void DeferredWriter::set_mode(DrainMode mode, uint64_t drain_rate) {
+void DeferredWriter::set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up) {
   mode_ = mode;
-  drain_rate_ = drain_rate;
+  keep_up_ = keep_up;
   if (writing_ && appender_->log().exists()) appender_->log().entry().mode = static_cast<uint64_t>(mode);
 }
 
@@ -41,13 +41,19 @@ uint64_t DeferredWriter::write_slowly(const Pattern& pattern, const std::byte* d
 bool DeferredWriter::begin_writing() {
   if (writing_ && appender_->log().live()) return true;
   writing_ = false;
+  // Without an agent to answer for them, other nodes would have to wait for a rank to get at the records.
+  const bool spans_nodes = job_.cluster().spans_nodes();
+  if (spans_nodes && !job_.agent().serves_other_nodes()) return false;
   auto log = file_->begin_writing(mode_);
   while (!log && FileLog::all(job_.pool()).size() == job_.pool().geometry().file_count && make_room(job_)) {
     file_->counters().add(kPoolFull, 1);
     log = file_->begin_writing(mode_);
   }
   if (!log) return false;
-  if (!appender_ || appender_->log().token() != log->token()) appender_.emplace(*log);
+  if (!appender_ || appender_->log().token() != log->token()) {
+    appender_.emplace(*log);
+    if (spans_nodes) job_.background().share(*file_);
+  }
   // The node's bursts are older than what follows, and no new one can begin while this log exists.
   if (auto failure = failure_of([&] { drain_all_bursts(*file_); })) {
     log->add_writers(-1);
@@ -60,7 +66,6 @@ bool DeferredWriter::begin_writing() {
 
 // False if the log cannot take the write. True may only mean that it is worth trying again.
 bool DeferredWriter::get_room(const Pattern& pattern) {
-  job_.serve_others();
   keep_up();
   FileLog& log = appender_->log();
   if (appender_->grow(pattern) || !log.live()) return true;
@@ -71,7 +76,7 @@ bool DeferredWriter::get_room(const Pattern& pattern) {
     return true;
   }
   if (is_undecided(log.state())) {
-    finish_interrupted_drain(job_, *file_);
+    finish_interrupted_drain(job_.holders(), job_.self(), *file_);
     return true;
   }
   if (appender_->grow(pattern)) return true;  // It was frozen a moment ago.
@@ -80,8 +85,7 @@ bool DeferredWriter::get_room(const Pattern& pattern) {
 }
 
 void DeferredWriter::keep_up() {
-  if (mode_ != DrainMode::kBackground) return;
-  job_.background().start(file_, BackgroundDrain::Goal::kKeepUp, drain_rate_);
+  if (mode_ == DrainMode::kBackground) job_.background().start(*file_, keep_up_);
 }
 
 }  // namespace pmembb

@@ -13,7 +13,7 @@ class DeferredWriter {
       : job_(job), file_(file), reader_(reader) {}
   ~DeferredWriter();
 
-  void set_mode(DrainMode mode, uint64_t drain_rate);
+  void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
 
   // Makes no system call. 0 if `write_slowly` must be called.
   uint64_t append(const Pattern& pattern, const std::byte* data) {
@@ -35,7 +35,7 @@ class DeferredWriter {
   const std::shared_ptr<BufferedFile>& file_;
   Reader& reader_;
   DrainMode mode_ = DrainMode::kSync;
-  uint64_t drain_rate_ = 0;
+  BackgroundDrain::Order keep_up_;
   std::optional<Appender> appender_;
   bool writing_ = false;  // Counted among the log's writers.
 };

@@ -22,14 +22,8 @@ constexpr uint64_t kMarksLifetime = kSecond;
 
 }  // namespace
 
-Reader::Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real)
-    : job_(job),
-      group_(group),
-      file_(file),
-      real_(real),
-      state_(job.pool().state()),
-      index_(job.pool()),
-      payloads_(index_, true) {
+Reader::Reader(Job& job, BufferedFile& file, RealFile& real)
+    : job_(job), file_(file), real_(real), state_(job.pool().state()), index_(job.pool()), payloads_(index_, true) {
   index_.set_scope(kNowhere);
   index_.limit_patience();
 }
@@ -40,7 +34,7 @@ void Reader::notice_remote_changes() {
   const uint64_t local = state_.local_changes;
   const uint64_t now = job_.pool().knows_of_deferred_logs() ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
   if (!informed_ || (strict_ && (remote != remote_changes_ || now - marks_read_at_ > kMarksLifetime))) {
-    std::vector<HolderId> holder_ids = job_.holder_ids(file_);
+    std::vector<HolderId> holder_ids = job_.holders().of(file_);
     std::erase_if(holder_ids, [&](const HolderId& holder_id) { return holder_id.node == job_.cluster().node(); });
     holders_changed_ = holders_changed_ || holder_ids != remote_holder_ids_;
     real_file_changed_ = real_file_changed_ || !informed_ || holder_ids != remote_holder_ids_;
@@ -56,15 +50,15 @@ void Reader::notice_remote_changes() {
 void Reader::catch_up() {
   if (job_.cluster().spans_nodes()) notice_remote_changes();
   if (const uint64_t version = state_.files_version; version != files_version_ || holders_changed_) {
-    std::vector<HolderId> holder_ids = job_.local_holder_ids(file_);
+    std::vector<HolderId> holder_ids = job_.holders().on_this_node(file_);
     holder_ids.insert(holder_ids.end(), remote_holder_ids_.begin(), remote_holder_ids_.end());
-    poll_everyone_ = index_.set_holders(job_.holders(group_, holder_ids)) || poll_everyone_;
+    poll_everyone_ = index_.set_holders(Holders::reach(job_.self(), holder_ids)) || poll_everyone_;
     files_version_ = version;
     holders_changed_ = false;
   }
   const Poll poll = poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode;
-  const bool drained_elsewhere =
-      despite_interruptions(job_, file_, remote_holder_ids_, [&] { return index_.refresh(poll); });
+  const bool drained_elsewhere = despite_interruptions(job_.holders(), job_.self(), file_, remote_holder_ids_,
+                                                       [&] { return index_.refresh(poll); });
   poll_everyone_ = false;
   // Read after the logs, since a node counts a change before it frees records that others have written.
   const uint64_t changes = state_.remote_changes;
@@ -88,10 +82,24 @@ void Reader::focus(const Extent& extent) {
   while (index_.focus(extent)) catch_up();
 }
 
+// Reads from another node may fail half done.
+template <typename Work>
+auto Reader::distrusting_failure(Work&& work) {
+  try {
+    return work();
+  } catch (const std::exception&) {
+    failure_of([&] { payloads_.wait(); });
+    index_.distrust();
+    throw;
+  }
+}
+
 uint64_t Reader::size() {
-  do {
-    catch_up();
-  } while (!index_.validate());
+  distrusting_failure([&] {
+    do {
+      catch_up();
+    } while (!index_.validate());
+  });
   // In this order: a record that has gone meanwhile is in the real file.
   return std::max(index_.empty() ? 0 : index_.bounds().end, real().status().size);
 }
@@ -103,20 +111,24 @@ bool Reader::has_deferred_logs() {
 }
 
 bool Reader::logged(const Extent& extent) {
-  bool there = false;
-  do {
-    catch_up();
-    focus(extent);
-    there = !index_.empty() && index_.next_logged(extent.first) < extent.end;
-  } while (!index_.validate());
-  return there;
+  return distrusting_failure([&] {
+    bool there = false;
+    do {
+      catch_up();
+      focus(extent);
+      there = !index_.empty() && index_.next_logged(extent.first) < extent.end;
+    } while (!index_.validate());
+    return there;
+  });
 }
 
 uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, uint64_t bytes) {
-  catch_up();
-  if (!view.contiguous()) return read_scattered(view, position, target, bytes);
-  const FileOffset first = view.offset_of(position);
-  return read({first, first + bytes}, target);
+  return distrusting_failure([&] {
+    catch_up();
+    if (!view.contiguous()) return read_scattered(view, position, target, bytes);
+    const FileOffset first = view.offset_of(position);
+    return read({first, first + bytes}, target);
+  });
 }
 
 uint64_t Reader::read(const Extent& extent, std::byte* target) {

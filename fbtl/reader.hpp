@@ -10,7 +10,7 @@ namespace pmembb {
 // handle. Not thread-safe.
 class Reader {
  public:
-  Reader(Job& job, const Group& group, BufferedFile& file, RealFile& real);
+  Reader(Job& job, BufferedFile& file, RealFile& real);
 
   void set_consistency(Consistency consistency) { strict_ = consistency == Consistency::kStrict; }
   // The next call looks at every node, whatever has been heard.
@@ -26,6 +26,8 @@ class Reader {
   bool has_deferred_logs();
 
  private:
+  template <typename Work>
+  auto distrusting_failure(Work&& work);
   void catch_up();
   void focus(const Extent& extent);
   void notice_remote_changes();
@@ -38,7 +40,6 @@ class Reader {
   uint64_t read_batch(std::byte* target);
 
   Job& job_;
-  const Group& group_;
   BufferedFile& file_;
   RealFile& real_;
   const PoolState& state_;

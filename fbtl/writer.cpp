@@ -2,10 +2,10 @@
 
 namespace pmembb {
 
-void Writer::set_mode(DrainMode mode, uint64_t drain_rate) {
+void Writer::set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up) {
   defers_ = mode != DrainMode::kSync;
   if (!defers_) deferred_.end();
-  deferred_.set_mode(mode, drain_rate);
+  deferred_.set_mode(mode, keep_up);
 }
 
 void Writer::write_rest(Pattern pattern, const std::byte* data, uint64_t done) {

@@ -16,7 +16,7 @@ class Writer {
         bursts_(job, file, reader),
         deferred_(job, file, reader) {}
 
-  void set_mode(DrainMode mode, uint64_t drain_rate);
+  void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
 
   void write(const View& view, uint64_t position, const std::byte* data, uint64_t bytes) {
     // The clock that came ahead of the program's last message may still be waiting, and the stamp must exceed it.

@@ -1,101 +1,132 @@
 #include "fcoll/agent.hpp"
 
-#include "fcoll/agent_link.hpp"
-#include "fcoll/dead_bursts.hpp"
-#include "logstore/drain/burst_drain.hpp"
-#include "logstore/drain/burst_timer.hpp"
-#include "logstore/file/witness.hpp"
+#include "fcoll/background_orders.hpp"
+#include "fcoll/burst_watch.hpp"
+#include "rma/channel_server.hpp"
 
 namespace pmembb {
 namespace {
 
-// A rank's own timer has not got to a burst of this age, so the rank may be stopped.
-constexpr uint64_t kNeglected = BurstTimer::kLongestBurst + kSecond / 10;
-// For this long after a job's death, a change that bears the job's own time is taken for the job's.
-constexpr uint64_t kJustDied = kSecond / 30;
-constexpr int kTickMilliseconds = 150;
+constexpr int kBurstTickMilliseconds = 150;
+constexpr int kFileTickMilliseconds = 1000;
 constexpr int kDyingTickMilliseconds = 2;
 
-class Agent {
- public:
-  Agent(uint64_t job, std::string pool_path) : job_(job), pool_path_(std::move(pool_path)) {}
+// All that needs the pool.
+struct AgentParts {
+  AgentParts(const AgentSetup& setup, const Directory& directory, uint64_t started_at)
+      : pool({.path = setup.pool_path, .job = setup.job, .agent = true, .create = false}),
+        bursts(pool, started_at),
+        files(pool, setup.counts_by_path,
+              directory.spans_nodes() ? RealFile::Writers::kSeveralNodes : RealFile::Writers::kThisNode),
+        channel(directory),
+        holders(pool, directory, files, channel),
+        background(holders) {}
 
-  void run() {
+  Pool pool;
+  BurstWatch bursts;
+  FileTable files;  // Those with deferred logs.
+  Channel channel;
+  Holders holders;
+  BackgroundDrain background;
+};
+
+class Agent : public ChannelServer::Service {
+ public:
+  explicit Agent(const AgentSetup& setup) : setup_(setup), directory_(Directory::from_bytes(setup.directory)) {}
+
+  void run(Descriptor channel_listener) {
+    std::optional<ChannelServer> server;
+    if (directory_.spans_nodes()) {
+      const auto failure = failure_of([&] { server.emplace(std::move(channel_listener), directory_, *this); });
+      if (failure) warn(fmt::format("the agent cannot answer other nodes: {}", failure->what()));
+    }
     do {
-      listen();
-      if (!held_.empty()) look_after_logs();
-    } while (ranks_.any_connected() || pool().job_alive(job_));
-    look_after_logs();
-    // What is left is in doubt, or its descriptor never came, as when an earlier agent died with it.
-    FileTable files(pool(), false);
-    const auto left = [&](const FileLog& log) { return log.entry().job == job_ && !Witness(log).failed(); };
-    DeadBursts(pool(), files, DeadBursts::Role::kAgent, left).finish_and_tell();
+      for (RankLinks::Delivery& delivery : ranks_.receive(time_to_next_look())) {
+        // Without its descriptor, a file can still be found by its name.
+        std::string answer;
+        failure_of([&] { answer = obey(delivery.order, std::move(delivery.file)); });
+        if (delivery.order.kind >= AgentOrder::kAskFailure) delivery.answer(answer);
+      }
+      if (opened_) look();
+    } while (ranks_.any_connected() || parts().pool.job_alive(setup_.job));
+    parts().bursts.finish();
   }
 
  private:
   // Opened late, so that a job that logs nothing and ends cleanly has the pool to itself.
-  Pool& pool() {
-    if (!pool_) pool_.emplace(PoolOptions{.path = pool_path_, .job = agent_of(job_), .create = false});
-    return *pool_;
+  AgentParts& parts() {
+    if (opened_) return *parts_;
+    const std::lock_guard lock(opening_);
+    if (!opened_) parts_.emplace(setup_, directory_, started_at_);
+    opened_ = true;
+    return *parts_;
   }
 
-  // Waits for the ranks or for the next tick, and takes in all that has come.
-  void listen() {
-    const bool all_ended = ranks_.any_ended() && !ranks_.any_connected();
-    for (Descriptor& file : ranks_.receive(all_ended       ? kDyingTickMilliseconds
-                                           : held_.empty() ? -1
-                                                           : kTickMilliseconds)) {
-      failure_of([&] {  // Without the descriptor, the file can still be found by its name.
-        auto real = std::make_shared<RealFile>(std::move(file), "");
-        const FileId id = real->id();
-        held_.try_emplace(id, pool(), std::move(real), std::make_shared<Counters>());
+  int time_to_next_look() {
+    if (ranks_.any_ended() && !ranks_.any_connected()) return kDyingTickMilliseconds;
+    if (opened_ && !parts().bursts.empty()) return kBurstTickMilliseconds;
+    return opened_ && parts().files.size() != 0 ? kFileTickMilliseconds : -1;
+  }
+
+  void look() {
+    if (!parts().bursts.empty()) parts().bursts.look(ranks_.any_ended());
+    // Often enough that a job which goes through many files does not leave the agent all of them.
+    if (const uint64_t now = nanoseconds(); now - closed_files_at_ >= kSecond / 20) {
+      closed_files_at_ = now;
+      close_files_without_logs();
+    }
+  }
+
+  // It asks the file system nothing.
+  void close_files_without_logs() {
+    for (const auto& file : parts().files.files()) {
+      failure_of([&] {
+        if (!file->log() && !file->has_lost_write()) parts().files.review(file);
       });
     }
   }
 
-  // Drains what the ranks will not, and closes the files that have no burst log left.
-  void look_after_logs() {
-    std::map<FileId, BufferedFile> still_needed;
-    for (const FileLog& log : FileLog::all(pool())) {
-      const auto file = held_.find(log.id());
-      if (!log.holds_bursts() || file == held_.end() || Witness(log).failed()) continue;
-      if (auto failure = failure_of([&] { look_after(file->second, log); })) warn(failure->what());
+  std::string obey(const AgentOrder& order, Descriptor descriptor) {
+    if (order.kind == AgentOrder::kNothing || order.kind == AgentOrder::kAskNothing) return "";
+    if (order.kind == AgentOrder::kWatchBursts) return parts().bursts.add(std::move(descriptor)), "";
+    if (order.kind == AgentOrder::kAskCounts) return pack_counts(parts().files);
+    FileTable& files = parts().files;
+    const auto log = FileLog::find(parts().pool, order.file);
+    auto file = files.find(order.file);
+    if (log && descriptor && (!file || !file->real().writable())) {
+      failure_of([&] { file = files.add(RealFile::reopen(descriptor, log->path(), files.writers())); });
     }
-    for (const FileLog& log : FileLog::all(pool())) {
-      if (log.holds_bursts() && !Witness(log).failed()) still_needed.insert(held_.extract(log.id()));
-    }
-    held_.swap(still_needed);
-    if (pool().job_alive(job_)) trusted_at_ = nanoseconds();
+    if (log && !file && order.kind == AgentOrder::kDrain) file = files.add(*log, log->path());
+    if (!file) return "";
+    if (log && order.kind == AgentOrder::kDrain) parts().background.start(file, *log, order.drain);
+    if (log && order.kind == AgentOrder::kSetRate) parts().background.set_rate(*log, order.drain.rate);
+    if (order.kind == AgentOrder::kForgetFailure) file->set_failure(std::nullopt);
+    return order.kind == AgentOrder::kAskFailure ? pack_failure(*file) : "";
   }
 
-  void look_after(BufferedFile& file, FileLog log) {
-    const bool dead = !log.in_use_by_running_job();
-    if (!dead && (log.segments().empty() || (!ranks_.any_ended() && age_of(log) < kNeglected))) return;
-    const auto lock = DrainLock::try_take(log, false);
-    if (!lock || !log.exists()) return;
-    if (dead) log.recover();
-    const uint64_t before = file.counters()[kBytesDrained];
-    // A log's own activity shows that its job was alive then, even if this process was asleep.
-    const Stamp now = pool().clock().now();
-    const uint64_t idle = now - std::min(now, Witness(log).last_activity());
-    const uint64_t unwatched = dead ? std::min(idle, nanoseconds() - trusted_at_) : 0;
-    // Ranks that wrote to the same bytes in no order may have spoilt a sample.
-    Witness(log).forget_changed_samples(file.real(), nanoseconds() - unwatched + kJustDied);
-    drain_witnessed(file, log, unwatched);
-    if (file.counters()[kBytesDrained] != before) trusted_at_ = nanoseconds();  // Working is not stalling.
+  AccessedBytes access(const PoolAccess& access) override { return serve_access(parts().pool, access); }
+  std::string nic_address() override { return parts().channel.nic_address(); }
+  std::string call(uint64_t client, std::string_view request) override {
+    return parts().holders.service().serve(request, client);
+  }
+  void part_with(uint64_t client) override { parts().holders.service().part_with(client); }
+  bool tick() override {
+    close_files_without_logs();  // Calls open files by their names.
+    return parts().holders.service().tick();
   }
 
-  const uint64_t job_;
-  const std::string pool_path_;
-  std::optional<Pool> pool_;
+  const AgentSetup& setup_;
+  const Directory directory_;
+  const uint64_t started_at_ = nanoseconds();
   RankLinks ranks_;
-  std::map<FileId, BufferedFile> held_;
-  // When the job was last known to be alive, so that whatever had happened to its files was its own doing.
-  uint64_t trusted_at_ = nanoseconds();
+  uint64_t closed_files_at_ = 0;
+  std::mutex opening_;
+  std::atomic<bool> opened_ = false;
+  std::optional<AgentParts> parts_;
 };
 
 }  // namespace
 
-void run_agent(uint64_t job, const std::string& pool_path) { Agent(job, pool_path).run(); }
+void run_agent(const AgentSetup& setup, Descriptor channel_listener) { Agent(setup).run(std::move(channel_listener)); }
 
 }  // namespace pmembb

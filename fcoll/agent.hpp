@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include "fcoll/agent_link.hpp"
 
 namespace pmembb {
 
-// The work of a job's agent on one node: it finishes the bursts that the ranks cannot, and returns once the job has
-// ended. `pool_path` is the setting that led the ranks to their pool.
-void run_agent(uint64_t job, const std::string& pool_path);
+// The work of a job's agent on one node. It finishes the bursts that the ranks cannot, drains behind the program, and
+// answers other nodes on `channel_listener`. It returns once the job has ended.
+void run_agent(const AgentSetup& setup, Descriptor channel_listener);
 
 }  // namespace pmembb

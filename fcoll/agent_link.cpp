@@ -11,34 +11,40 @@
 #include <cstring>
 #include <filesystem>
 
-#include "base/error.hpp"
+#include "base/bytes.hpp"
 #include "base/host.hpp"
 #include "base/signals.hpp"
+#include "rma/port.hpp"
 
 namespace pmembb {
 namespace {
 
-// One byte, with room for one descriptor.
-struct Message {
-  Message() = default;
-  Message(const Message&) = delete;
+// An order, with room for one descriptor.
+struct OrderMessage {
+  explicit OrderMessage(const AgentOrder& order = {}) : order(order) {}
+  OrderMessage(const OrderMessage&) = delete;
 
-  char byte = 0;
-  iovec part{&byte, 1};
+  AgentOrder order;
+  iovec part{&order, sizeof order};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr header{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
 // Sets errno on failure.
-bool send_to_agent(const Descriptor& socket, int file) {
-  Message message;
+bool send_to_agent(const Descriptor& socket, const AgentOrder& order, int file = -1) {
+  OrderMessage message(order);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_len = CMSG_LEN(sizeof file);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(rights), &file, sizeof file);
   if (file < 0) message.header.msg_controllen = 0;
-  return sendmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+  return sendmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof order;
+}
+
+bool has_hung_up(const Descriptor& socket) {
+  pollfd polled{socket.get(), 0};
+  return poll(&polled, 1, 0) > 0;
 }
 
 bool is_own_user(const Descriptor& socket) {
@@ -47,15 +53,34 @@ bool is_own_user(const Descriptor& socket) {
   return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
-// Waits for no message. Nothing at the end of the connection, and otherwise the descriptor that came, if any.
-std::optional<Descriptor> receive_from_rank(const Descriptor& socket) {
-  Message message;
-  const ssize_t size = recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Descriptor();
+// Waits for no message. Nothing at the end of the connection.
+std::optional<RankLinks::Delivery> receive_from_rank(const std::shared_ptr<Descriptor>& socket) {
+  OrderMessage message;
+  const ssize_t size = recvmsg(socket->get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return RankLinks::Delivery{{}, Descriptor()};
   if (size <= 0) return std::nullopt;
   int file = -1;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return Descriptor(file);
+  const auto answer = [socket, number = message.order.number](const std::string& text) {
+    const std::string bytes = pack(number) + text;
+    send(socket->get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  };
+  return RankLinks::Delivery{message.order, Descriptor(file), answer};
+}
+
+// Sends what it can, and leaves the rest.
+void send_part(const Descriptor& socket, std::string_view& rest, int flags) {
+  for (ssize_t sent = 1; !rest.empty() && sent > 0; rest.remove_prefix(std::max<ssize_t>(sent, 0))) {
+    sent = TEMP_FAILURE_RETRY(send(socket.get(), rest.data(), rest.size(), flags | MSG_NOSIGNAL));
+  }
+}
+
+void read_fully(int descriptor, std::span<char> rest) {
+  while (!rest.empty()) {
+    const ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, rest.data(), rest.size()));
+    if (size <= 0) throw Error::system("cannot read", "its setup", size == 0 ? EPIPE : errno);
+    rest = rest.subspan(size);
+  }
 }
 
 Descriptor new_socket() { return Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
@@ -82,9 +107,11 @@ int in_passing_child(Work work) {
 
 }  // namespace
 
-void AgentLink::connect() {
+bool AgentLink::connect() {
   const std::lock_guard lock(mutex_);
+  if (socket_ && has_hung_up(socket_)) socket_ = Descriptor();
   connect_locked();
+  return static_cast<bool>(socket_);
 }
 
 void AgentLink::connect_locked() {
@@ -103,29 +130,50 @@ Descriptor AgentLink::try_to_connect() const {
   const auto* address = reinterpret_cast<const sockaddr*>(&name);
   // Whoever gets the name starts the agent. Connections and messages wait in the kernel until it is up.
   const Descriptor listener = new_socket();
-  const bool first = bind(listener.get(), address, sizeof name) == 0 && listen(listener.get(), SOMAXCONN) == 0;
+  const bool first = bind(listener.get(), address, sizeof name) == 0;
+  // Before any rank can log anything that another node might ask for.
+  const Descriptor channel_listener = first ? listen_on_port(directory_.record(directory_.own_node())) : Descriptor();
+  if (first && ((has_port() && !channel_listener) || listen(listener.get(), SOMAXCONN) != 0)) {
+    throw Error::system("cannot listen for", "pmembb-agent");
+  }
   Descriptor socket = new_socket();
   // Another rank may be between its bind and its listen.
-  for (const uint64_t start = nanoseconds(); ::connect(socket.get(), address, sizeof name) != 0; pool_.pause(true)) {
+  for (const uint64_t start = nanoseconds(); ::connect(socket.get(), address, sizeof name) != 0; pool_.pause()) {
     if (errno != ECONNREFUSED || nanoseconds() - start > kSecond / 10)
       throw Error::system("cannot reach", "pmembb-agent");
   }
   if (!is_own_user(socket)) throw Error::system("cannot reach", "pmembb-agent", EACCES);
-  if (first) spawn(listener);
+  if (first) spawn(listener, channel_listener);
   return socket;
 }
 
-void AgentLink::spawn(const Descriptor& listener) const {
+void AgentLink::spawn(const Descriptor& listener, const Descriptor& channel_listener) const {
   std::string program = agent_program();
-  std::string job = fmt::format("{:x}", pool_.job());
-  std::string path = pool_path_;
-  const std::array<char*, 4> arguments{program.data(), job.data(), path.data(), nullptr};
+  const std::array<char*, 2> arguments{program.data(), nullptr};
+  // The setup has the job's key, which anyone could read in a command line.
+  std::array<int, 2> ends{-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  const Descriptor own_end(ends[0]);
+  // The agent's numbers must not be among those that they are copied from.
+  const auto moved_up = [&](const Descriptor& socket) {
+    Descriptor copy(fcntl(socket.get(), F_DUPFD_CLOEXEC, kChannelListener + 1));
+    if (!copy) throw Error::system("cannot start", program);
+    return copy;
+  };
+  std::array given{moved_up(Descriptor(ends[1])), moved_up(listener),
+                   channel_listener ? moved_up(channel_listener) : Descriptor()};
+  const AgentSetup terms = setup();
+  const std::string bytes = pack(pack(terms.job, terms.pool_path, terms.counts_by_path, terms.directory));
+  std::string_view rest = bytes;
+  send_part(own_end, rest, MSG_DONTWAIT);
+
   // It keeps stderr, which also makes mpiexec wait for it after a clean end. Its own session spares it the job's kill.
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, listener.get(), kListener);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-  posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, given[0].get(), STDIN_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_RDWR, 0);
+  posix_spawn_file_actions_adddup2(&files, given[1].get(), kListener);
+  posix_spawn_file_actions_adddup2(&files, given[2] ? given[2].get() : STDOUT_FILENO, kChannelListener);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -135,40 +183,76 @@ void AgentLink::spawn(const Descriptor& listener) const {
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   if (reason != 0) throw Error::system("cannot start", program, reason);
+  given[0] = Descriptor();
+  send_part(own_end, rest, 0);
 }
 
-bool AgentLink::hand_over(const Descriptor& file) {
+bool AgentLink::hand_over(const AgentOrder& order, const Descriptor& file) {
   const std::lock_guard lock(mutex_);
   for (connect_locked(); socket_; connect_locked()) {
-    if (send_to_agent(socket_, file.get())) return true;
+    if (send_to_agent(socket_, order, file.get())) return true;
     if (errno != EPIPE && errno != ECONNRESET) return false;  // It is alive, but does not keep up.
     socket_ = Descriptor();
   }
   return false;
 }
 
-void AgentLink::note_log_gone() {
+void AgentLink::tell(const AgentOrder& order) {
   const std::lock_guard lock(mutex_);
-  if (socket_) send_to_agent(socket_, -1);
+  if (socket_) send_to_agent(socket_, order);
 }
 
-std::vector<Descriptor> RankLinks::receive(int milliseconds) {
-  std::vector<Descriptor> files;
+std::string AgentLink::ask(AgentOrder order) {
+  const std::lock_guard lock(mutex_);
+  order.number = ++questions_;
+  std::string answer(sizeof order.number + kLongestAnswer, '\0');
+  bool sent = false;
+  for (int silences = 0; socket_ && silences < kSecondsOfPatience;) {
+    sent = sent || send_to_agent(socket_, order);
+    pollfd polled{socket_.get(), POLLIN};
+    if (await_any({&polled, 1}) < 0) {
+      ++silences;
+      continue;
+    }
+    const ssize_t size = recv(socket_.get(), answer.data(), answer.size(), MSG_DONTWAIT);
+    if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) return "";
+    // An answer that has come too late for an earlier question is passed over.
+    if (size > 0 && object_from<uint64_t>(answer) == order.number)
+      return answer.substr(0, size).substr(sizeof order.number);
+  }
+  if (socket_) throw unreachable_agent(directory_, directory_.own_node(), "it does not answer");
+  return "";
+}
+
+AgentSetup RankLinks::read_setup() {
+  std::string bytes(sizeof(size_t), '\0');
+  read_fully(STDIN_FILENO, bytes);
+  bytes.resize(object_from<size_t>(bytes));
+  read_fully(STDIN_FILENO, bytes);
+  AgentSetup setup;
+  unpack(bytes, setup.job, setup.pool_path, setup.counts_by_path, setup.directory);
+  return setup;
+}
+
+std::vector<RankLinks::Delivery> RankLinks::receive(int milliseconds) {
+  std::vector<Delivery> deliveries;
   for (int timeout = milliseconds;; timeout = 0) {
     std::vector<pollfd> sockets{{AgentLink::kListener, POLLIN}};
-    for (const Descriptor& rank : ranks_) sockets.push_back({rank.get(), POLLIN});
-    if (poll(sockets.data(), sockets.size(), timeout) <= 0) return files;
+    for (const auto& rank : ranks_) sockets.push_back({rank->get(), POLLIN});
+    if (poll(sockets.data(), sockets.size(), timeout) <= 0) return deliveries;
     for (size_t index = ranks_.size(); index-- > 0;) {
-      auto file = sockets[index + 1].revents != 0 ? receive_from_rank(ranks_[index]) : Descriptor();
-      if (file && *file) files.push_back(std::move(*file));
-      if (file) continue;
+      if (sockets[index + 1].revents == 0) continue;
+      if (auto delivery = receive_from_rank(ranks_[index])) {
+        deliveries.push_back(std::move(*delivery));
+        continue;
+      }
       ranks_.erase(ranks_.begin() + index);
       any_ended_ = true;
     }
     if (sockets[0].revents == 0) continue;
     Descriptor rank(accept4(AgentLink::kListener, nullptr, nullptr, SOCK_CLOEXEC));
-    if (!rank) return files;
-    if (is_own_user(rank)) ranks_.push_back(std::move(rank));
+    if (!rank) return deliveries;
+    if (is_own_user(rank)) ranks_.push_back(std::make_shared<Descriptor>(std::move(rank)));
   }
 }
 

@@ -25,8 +25,8 @@ uint64_t own_pieces(const FileLog& log) {
 
 }  // namespace
 
-Bursts::Bursts(Pool& pool, const std::string& pool_path, uint32_t ranks_on_node, bool spans_nodes)
-    : pool_(pool), spans_nodes_(spans_nodes), window_(pool, ranks_on_node), agent_(pool, pool_path), timer_(pool) {}
+Bursts::Bursts(Pool& pool, AgentLink& agent, uint32_t ranks_on_node, bool spans_nodes)
+    : pool_(pool), spans_nodes_(spans_nodes), window_(pool, ranks_on_node), agent_(agent), timer_(pool) {}
 
 Bursts::Entry& Bursts::entry_of(const std::shared_ptr<BufferedFile>& file) {
   Entry& entry = entries_.try_emplace(file.get(), Entry{file}).first->second;
@@ -56,7 +56,7 @@ std::optional<FileLog> Bursts::begin(const std::shared_ptr<BufferedFile>& file, 
   Witness witness(*entry.log);
   witness.observe(real);
   witness.add_sample(extent, data);
-  return agent_.hand_over(real.descriptor()) ? entry.log : std::nullopt;
+  return agent_.hand_over({AgentOrder::kWatchBursts}, real.descriptor()) ? entry.log : std::nullopt;
 }
 
 void Bursts::make_room(const BufferedFile& file) {
@@ -80,7 +80,7 @@ void Bursts::await_neighbours(const Entry& entry) const {
   for (uint64_t now = start, moved_at = start; now - start < patience && now - moved_at < kNeighboursPause;
        now = nanoseconds()) {
     if (!log.live() || log.entry().polled.writers == 0) return;
-    pool_.pause(true);
+    pool_.pause();
     if (const uint64_t latest = log.progress(); std::exchange(progress, latest) != latest) moved_at = now;
   }
 }
@@ -98,7 +98,7 @@ void Bursts::finish(Entry& entry) {
   });
   if (failure) file.note_lost_write(*failure);
   if (entry.log) failure_of([&] { file.remove_if_unused(*entry.log); });  // An empty log harms nobody.
-  if (entry.log && (!entry.log->exists() || failure)) agent_.note_log_gone();
+  if (entry.log && (!entry.log->exists() || failure)) agent_.tell({});
   if (spans_nodes_) file.publish();
   if (failure && !known) throw Error(*failure);
 }

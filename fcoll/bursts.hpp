@@ -39,10 +39,8 @@ class Bursts {
     BurstTimer& timer_;
   };
 
-  // `pool_path` is the setting that led to `pool`.
-  Bursts(Pool& pool, const std::string& pool_path, uint32_t ranks_on_node, bool spans_nodes);
+  Bursts(Pool& pool, AgentLink& agent, uint32_t ranks_on_node, bool spans_nodes);
 
-  AgentLink& agent() { return agent_; }
   // Has `prepare` called before each burst, to make sure of hearing of the calls that end it.
   void before_each(std::function<void()> prepare) { prepare_ = std::move(prepare); }
 
@@ -102,7 +100,7 @@ class Bursts {
   Entries entries_;
   std::atomic<bool> closed_ = false;
   StagingWindow window_;
-  AgentLink agent_;
+  AgentLink& agent_;
   BurstTimer timer_;
 };
 

@@ -25,11 +25,11 @@ uint64_t drain_activity(Pool& pool) {
 std::optional<DrainLock> await_turn(const FileLog& log) {
   Pool& pool = log.pool();
   uint64_t activity = drain_activity(pool);
-  for (uint64_t since = nanoseconds(); log.exists(); pool.pause(true)) {
+  for (uint64_t since = nanoseconds(); log.exists(); pool.pause()) {
     if (const uint64_t latest = drain_activity(pool); std::exchange(activity, latest) != latest) since = nanoseconds();
     const bool stalled = nanoseconds() - since > kStall;
-    const uint64_t agent = agent_of(log.entry().job);
-    if (!stalled && agent != pool.job() && pool.job_alive(agent)) continue;
+    const uint64_t job = log.entry().job;
+    if (!stalled && !pool.is_agent_of(job) && pool.job_alive(agent_of(job))) continue;
     if (auto lock = DrainLock::try_take(log, false); lock || stalled) return lock;
   }
   return std::nullopt;

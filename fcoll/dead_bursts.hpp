@@ -8,9 +8,6 @@
 // Finishing the burst logs that a job has left by dying. Nothing here calls MPI.
 namespace pmembb {
 
-// The id under which a job's agent uses the pool.
-inline uint64_t agent_of(uint64_t job) { return ~job; }
-
 // Drains a burst log for as long as its witness recognises the file, and returns whether that was to the end. The
 // caller holds the drain lock, and knows that nobody else had written the log's bytes `unwatched` nanoseconds ago. That
 // knowledge does not last, so after a long delay the witness has to prove it.

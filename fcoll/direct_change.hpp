@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fcoll/borrowed_log.hpp"
 #include "fcoll/job.hpp"
 
 namespace pmembb {
@@ -11,7 +12,8 @@ template <typename Change>
 void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& change) {
   auto log = has_logs ? file.log() : std::nullopt;
   // Unless a log here or a note records this change, after a crash it would pass for someone else's.
-  const bool borrowed = has_logs && !log && (log = file.begin_writing(DrainMode::kSync));
+  std::optional<BorrowedLog> borrowed;
+  if (has_logs && !log) log = borrowed.emplace(file).log();
   const auto failure = failure_of([&] {
     if (has_logs && !log) Marks::add_working_note(file.real(), job.pool().id());
     BufferedFile::OwnChange own_change(file, log);
@@ -20,7 +22,6 @@ void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& chang
     if (job.cluster().spans_nodes()) file.publish();
   });
   if (has_logs) job.pool().state().local_changes.add(1);
-  if (borrowed && log->add_writers(-1)) file.remove_if_unused(*log);
   if (failure) throw Error(*failure);
 }
 

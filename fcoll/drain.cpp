@@ -10,60 +10,45 @@ namespace {
 // Libraries read a file's signature with POSIX.
 constexpr uint64_t kFirstBlock = 4 * kKiB;
 
-bool overlaps_others(Job& job, const Group& group, const BufferedFile& file, const FileLog& log) {
-  if (log.has_records_of_another_job()) job.require_reach(file);
-  const std::vector<HolderId> holder_ids = job.holder_ids(file);
-  try {
-    return holder_ids.size() > 1 && job.index(group, holder_ids)->overlaps_others(Holder::of(log));
-  } catch (const InterruptedLog&) {
-    return true;
-  }
-}
-
-bool free_unless_overlapping(Job& job, BufferedFile& file, FileLog& log) {
-  if (!free_drained_records(file, log, [&] { return overlaps_others(job, job.self(), file, log); })) return false;
-  file.remove_if_unused(log);
-  return true;
-}
-
 // Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
 bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& order) {
   if (file.abandoned()) {
     file.discard(log);
     return true;
   }
-  if (is_undecided(log.state())) return false;
+  if (log.needs_joint_drain()) return false;
   if (const auto failure = failure_of([&] { write_node_log(file, log, order); })) throw file.drain_error(*failure);
-  return free_unless_overlapping(job, file, log);
+  if (!free_drained_records(file, log, [&] { return job.holders().overlap(job.self(), file, log); })) return false;
+  file.remove_if_unused(log);
+  return true;
 }
 
 // Returns whether that has left nothing for a joint drain.
 bool drain_alone(Job& job, BufferedFile& file, Thoroughness thoroughness, bool synced) {
   drain_all_bursts(file);
   if (const auto log = file.log()) {
-    const DrainLock lock = DrainLock::take(*log);
+    const DrainLock lock = job.holders().lock(*log);
     if (log->live() && !drain_node(job, file, *log, {.synced = synced})) return false;
   }
-  std::vector<HolderId> others = job.holder_ids(file);
+  std::vector<HolderId> others = job.holders().of(file);
   if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
   const auto left_to_their_writers = [&] {
-    return std::ranges::all_of(job.index(job.self(), others)->snapshots(),
+    return std::ranges::all_of(job.holders().index(Holders::reach(job.self(), others))->snapshots(),
                                [](const LogSnapshot& other) { return other.has_writers() || other.empty(); });
   };
-  return others.empty() ||
-         (thoroughness == Thoroughness::kOwn && despite_interruptions(job, file, others, left_to_their_writers));
+  return others.empty() || (thoroughness == Thoroughness::kOwn &&
+                            despite_interruptions(job.holders(), job.self(), file, others, left_to_their_writers));
 }
 
 // Frees at least one segment of a log, unless someone else has just done so.
 void spill(Job& job, BufferedFile& file, const FileLog& log) {
   const uint64_t epoch = log.entry().polled.epoch;
   {
-    const DrainLock lock = DrainLock::take(log);
+    const DrainLock lock = job.holders().lock(log);
     if (!log.live() || log.entry().polled.epoch != epoch) return;
     const size_t segments = log.segments().size();
     uint64_t written = 0;
     const auto enough_for_now = [&](const Extent& next) {
-      job.serve_others();
       return std::exchange(written, written + next.size()) < job.pool().geometry().size / 4;
     };
     if (drain_node(job, file, log, {.dense_only = true, .proceed = enough_for_now}) &&
@@ -75,8 +60,8 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
 }
 
 // Returns whether this node holds any of the first block.
-bool size_file_for_node(BufferedFile& file, FileLog log) {
-  const DrainLock lock = DrainLock::take(log);  // A background drain that is under way must hear of the close.
+bool size_file_for_node(Job& job, BufferedFile& file, FileLog log) {
+  const DrainLock lock = job.holders().lock(log);  // A background drain that is under way must hear of the close.
   if (!log.live()) return false;
   log.entry().closed_at = nanoseconds();
   log.seal();
@@ -106,11 +91,6 @@ bool size_file_for_node(BufferedFile& file, FileLog log) {
 
 }  // namespace
 
-bool overlaps_other_nodes(Job& job, const Group& group, const BufferedFile& file) {
-  const auto log = file.log();
-  return log && overlaps_others(job, group, file, *log);
-}
-
 void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints,
            bool synced) {
   const Counters::Timer timer(file.counters(), kNanosecondsBlocked);
@@ -131,8 +111,9 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
   bool cuts_logs = false;
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
-    holder_ids = job.holder_ids(file);
-    const auto index = despite_interruptions(job, file, holder_ids, [&] { return job.index(group, holder_ids); });
+    holder_ids = job.holders().of(file);
+    const auto index = despite_interruptions(job.holders(), group, file, holder_ids,
+                                             [&] { return job.holders().index(Holders::reach(group, holder_ids)); });
     cuts_logs = !index->empty() && index->bounds().end > size;
     if (!cuts_logs) truncate();
   });
@@ -148,7 +129,8 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
   bool in_first_block = false;
   auto failure = failure_of([&] {
     if (const auto log = file.log(); log && group.leads_node()) {
-      in_first_block = despite_interruptions(job, file, {}, [&] { return size_file_for_node(file, *log); });
+      in_first_block = despite_interruptions(job.holders(), job.self(), file, {},
+                                             [&] { return size_file_for_node(job, file, *log); });
     }
   });
   if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
@@ -157,38 +139,15 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
   Resolution first_block;
   failure = failure_of([&] {
     if (!group.is_root()) return;
-    const auto holder_ids = job.holder_ids(file);
+    const auto holder_ids = job.holders().of(file);
     if (holder_ids.size() <= 1) return;
-    const auto index =
-        despite_interruptions(job, file, holder_ids, [&] { return job.index(group, holder_ids, {0, kFirstBlock}); });
+    const auto index = despite_interruptions(job.holders(), group, file, holder_ids, [&] {
+      return job.holders().index(Holders::reach(group, holder_ids), {0, kFirstBlock});
+    });
     index->resolve({0, kFirstBlock}, first_block);
   });
   if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
-    drain_jointly(job, group, file, {.end = kFirstBlock, .free_records = false});
-  }
-}
-
-void drain_in_background(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, uint64_t rate,
-                         const DrainHints& hints) {
-  bool overlaps = false;
-  const auto failure = failure_of(
-      [&] { overlaps = job.cluster().spans_nodes() && group.leads_node() && overlaps_other_nodes(job, group, *file); });
-  if (group.meet({.sum = overlaps}, failure).sum != 0) {
-    drain(job, group, *file, Thoroughness::kWhole, hints);
-  } else if (group.leads_node()) {
-    // Without a thread, the end of the job drains the file.
-    failure_of([&] { job.background().start(file, BackgroundDrain::Goal::kFinish, rate); });
-  }
-}
-
-void free_written_logs(Job& job) {
-  for (const FileTable::Item& item : job.files().items()) {
-    auto log = item.file->log();
-    if (!log || item.file->has_handles() || log->unwritten_bytes() != 0) continue;
-    failure_of([&] {  // The end of the job tries again, and reports.
-      const auto lock = DrainLock::try_take(*log, false);
-      if (lock && log->live()) free_unless_overlapping(job, *item.file, *log);
-    });
+    drain_jointly(job, group, file, {.end = kFirstBlock, .free_below = 0});
   }
 }
 

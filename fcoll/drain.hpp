@@ -20,19 +20,7 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
 // For a close or a sync that defers the drain: gives the real file its full size and its first block.
 void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file);
 
-// Hands the file to each node's background thread. Those cannot order overlaps between nodes, so if there are any, the
-// file is drained now.
-void drain_in_background(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, uint64_t rate,
-                         const DrainHints& hints);
-
-// Frees what the background threads have written of closed files that several nodes hold, which takes MPI. For a moment
-// when all the job's ranks are inside MPI.
-void free_written_logs(Job& job);
-
 // Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
 bool make_room(Job& job);
-
-// Whether this node's log overlaps another node's.
-bool overlaps_other_nodes(Job& job, const Group& group, const BufferedFile& file);
 
 }  // namespace pmembb

@@ -12,6 +12,10 @@ constexpr uint64_t kDomainsPerNode = 32;
 // A drain holds three blocks, which keeps it under 64 MiB unless the program asks for more.
 constexpr uint64_t kLargestDefaultBlock = 16 * kMiB;
 constexpr int kNodeBits = 20;
+// A bid is this, plus the bytes that the node need not fetch, less what its slow links cost beyond quick ones.
+constexpr uint64_t kNeutralBid = uint64_t{1} << (63 - kNodeBits);
+
+uint32_t winner(uint64_t best_bid) { return best_bid % (1 << kNodeBits); }
 
 uint64_t lot(size_t domain, uint32_t node) { return crc32c(&domain, sizeof domain, node) * 0x9e3779b97f4a7c15 >> 8; }
 
@@ -46,7 +50,7 @@ Extent DrainPlan::domain(size_t index) const {
   return Extent{origin_ + index * domain_size_, origin_ + (index + 1) * domain_size_} & span_;
 }
 
-std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments) const {
+std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments, std::span<const SlowHolder> slow) const {
   std::vector<uint64_t> bids(domain_count_);
   if (place_.node >= bidding_nodes_) return bids;
   for (const SegmentEntry& entry : segments) {
@@ -68,7 +72,13 @@ std::vector<uint64_t> DrainPlan::bids(std::span<const SegmentEntry> segments) co
     // whose turn it is holds nothing, as in another slab of an array, a smaller one by lot does the same.
     const uint64_t advantage =
         index % bidding_nodes_ == place_.node ? bids[index] / 4 + 1 : lot(index, place_.node) % (bids[index] / 8 + 1);
-    bids[index] = std::min(bids[index] + advantage, UINT64_MAX >> kNodeBits) << kNodeBits | place_.node;
+    double penalty = 0;
+    for (const auto& [bounds, bytes, slowness] : slow) {
+      penalty += (slowness - 1) * static_cast<double>(bytes) * (domain(index) & bounds).size() / bounds.size();
+    }
+    const uint64_t bid = kNeutralBid + std::min(bids[index] + advantage, kNeutralBid - 1) -
+                         static_cast<uint64_t>(std::min<double>(penalty, kNeutralBid - 1));
+    bids[index] = bid << kNodeBits | place_.node;
   }
   return bids;
 }
@@ -77,10 +87,20 @@ std::vector<Extent> DrainPlan::domains_won(std::span<const uint64_t> best_bids) 
   std::vector<Extent> domains;
   uint64_t won_by_node = 0;
   for (size_t index = 0; index < domain_count_; ++index) {
-    if (best_bids[index] % (1 << kNodeBits) != place_.node) continue;
+    if (winner(best_bids[index]) != place_.node) continue;
     if (won_by_node++ % aggregators_on_node_ == place_.rank_on_node) domains.push_back(domain(index));
   }
   return domains;
+}
+
+FileOffset DrainPlan::written_below(std::span<const uint64_t> best_bids, std::span<const FileOffset> done,
+                                    const Extent& bounds) const {
+  for (size_t index = 0; index < domain_count_; ++index) {
+    const uint32_t node = winner(best_bids[index]);
+    const Extent unwritten = domain(index) & Extent{node < done.size() ? done[node] : 0} & bounds;
+    if (!unwritten.empty()) return unwritten.first;
+  }
+  return kEndOfLog;
 }
 
 std::vector<size_t> holders_meeting(std::span<const Extent> domains, std::span<const Extent> bounds) {

@@ -15,17 +15,24 @@ struct DrainHints {
   uint64_t cb_buffer_size = 0;
 };
 
-// Splits a file into stripe-aligned domains, and gives each to a rank on the node that holds most of its bytes. Each
-// node bids for every domain from its own segments' summaries, and one reduction picks the winners, so no rank learns
-// another's extents. It does not communicate itself.
+// Splits a file into stripe-aligned domains, and gives each to the node that can fetch its bytes most cheaply. Each
+// node bids for every domain, from its own segments' summaries and its own links, and the greatest bid wins, so no node
+// learns another's extents. It does not communicate itself.
 class DrainPlan {
  public:
-  // A rank's place among the draining ranks.
+  // An aggregator's place among all of them. An agent counts as the only rank of its node.
   struct Place {
     uint32_t node;
     uint32_t node_count;
     uint32_t rank_on_node;
     uint32_t ranks_on_node;
+  };
+
+  // Another holder, to which this node has a slow link.
+  struct SlowHolder {
+    Extent bounds;
+    uint64_t bytes;
+    double slowness;  // How many times longer its bytes take than others'.
   };
 
   // `block_size` is the file system's.
@@ -37,9 +44,13 @@ class DrainPlan {
   Extent domain(size_t index) const;
 
   // This node's bids, given the table entries of its sealed segments.
-  std::vector<uint64_t> bids(std::span<const SegmentEntry> segments) const;
+  std::vector<uint64_t> bids(std::span<const SegmentEntry> segments, std::span<const SlowHolder> slow = {}) const;
   // This rank's domains, given the greatest bid for each.
   std::vector<Extent> domains_won(std::span<const uint64_t> best_bids) const;
+  // For a drain that has stopped early, with each node's domains written below its offset in `done`: the offset below
+  // which all of `bounds` is written.
+  FileOffset written_below(std::span<const uint64_t> best_bids, std::span<const FileOffset> done,
+                           const Extent& bounds) const;
 
  private:
   Extent span_;

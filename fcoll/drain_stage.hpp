@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "logstore/log/log_state.hpp"
+#include "logstore/log/file_log.hpp"
 
 // The stages of a joint drain, the moves between them, and what becomes of one that was interrupted.
 // docs/protocol.md explains them.
@@ -21,22 +21,29 @@ enum class DrainStage {
   kDone,
 };
 
-enum class StageOutcome { kGoOn, kNothingToFree, kNewLog, kFailed };
+enum class StageOutcome { kGoOn, kNothingToFree, kNewLog, kGaveWay, kFailed };
 
 // The one transition function.
 DrainStage next_stage(DrainStage stage, StageOutcome outcome);
+
+// Takes a drain through its stages. `run` takes one, and throws if that fails. So does this, after thawing.
+void run_stages(const std::function<StageOutcome(DrainStage)>& run);
 
 // What a node says of its log.
 struct LogReport {
   LogState state = LogState::kGone;
   uint64_t joint_drain = 0;
   bool has_segments = false;
+  bool has_later_segments = false;  // Than its joint drain takes, if it is undecided.
+  bool exposed = false;
   bool in_use = false;
   bool independent = false;
   bool of_another_job = false;  // Some of its records are not those of the job that asks.
+
+  static LogReport of(const FileLog& log);
 };
 
-// Whether an undecided log's records are void, given all the logs of its file.
+// Whether the records that an undecided log's drain has taken are void, given all the logs of its file.
 bool commits(const LogReport& log, std::span<const LogReport> all);
 
 }  // namespace pmembb

@@ -39,10 +39,7 @@ std::shared_ptr<BufferedFile> FileTable::add(std::shared_ptr<RealFile> real) {
 }
 
 std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::string& path) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto known = items_.find(log.id()); known != items_.end()) return known->second.file;
-  }
+  if (auto known = find(log.id())) return known;
   auto real = open_if_same(path, log.id(), writers_);
   const auto folder = std::filesystem::path(path).parent_path();
   const auto look_at = [&](std::string_view name) {
@@ -53,6 +50,12 @@ std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::stri
   };
   if (!real) for_each_name(folder, look_at);
   return real ? add(std::move(real)) : nullptr;
+}
+
+std::shared_ptr<BufferedFile> FileTable::find(const FileId& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto known = items_.find(id);
+  return known == items_.end() ? nullptr : known->second.file;
 }
 
 void FileTable::discard(FileLog log, const std::string& path) {
@@ -117,9 +120,7 @@ void FileTable::review(const std::shared_ptr<BufferedFile>& file) {
   // Only the table and the caller may know of it, or a handle that is being opened would be left with a stray.
   if (place == items_.end() || place->second.file != file || file.use_count() > 2) return;
   items_.erase(place);
-  for (size_t counter = 0; counter < kCounterCount && !remember_counters_; ++counter) {
-    of_forgotten_files_.add(Counter{counter}, file->counters()[counter]);
-  }
+  if (!remember_counters_) of_forgotten_files_.add(file->counters().take());
 }
 
 void FileTable::review_some() {
@@ -135,6 +136,27 @@ void FileTable::review_some() {
     }
     failure_of([&] { review(file); });  // Another file's trouble is reported when that file is drained.
   }
+}
+
+std::optional<std::pair<std::string, Figures>> FileTable::take_counts() {
+  const std::lock_guard lock(mutex_);
+  for (auto next = counters_.begin(); next != counters_.end();) {
+    const bool forgotten = next->second.use_count() == 1;
+    std::pair taken(next->first, next->second->take());
+    next = forgotten ? counters_.erase(next) : std::next(next);
+    if (taken.second != Figures{}) return taken;
+  }
+  for (const auto& [id, item] : items_) {
+    if (!remember_counters_) of_forgotten_files_.add(item.file->counters().take());
+  }
+  const Figures rest = of_forgotten_files_.take();
+  return rest != Figures{} ? std::optional(std::pair(std::string(), rest)) : std::nullopt;
+}
+
+void FileTable::add_counts(const std::string& path, const Figures& figures) {
+  const std::lock_guard lock(mutex_);
+  if (!remember_counters_ || path.empty()) return of_forgotten_files_.add(figures);
+  counters_.try_emplace(path, std::make_shared<Counters>()).first->second->add(figures);
 }
 
 uint64_t FileTable::total(Counter counter) const {

@@ -34,6 +34,9 @@ class FileTable {
   // there.
   std::shared_ptr<BufferedFile> add(const FileLog& log, const std::string& path);
 
+  // Null if the table lacks it.
+  std::shared_ptr<BufferedFile> find(const FileId& id) const;
+
   // Drops a log, and its mark if its file can be found. The caller holds the drain lock.
   void discard(FileLog log, const std::string& path);
 
@@ -51,6 +54,9 @@ class FileTable {
   // Reviews a few files, other ones each time.
   void review_some();
 
+  // For moving counts from one process to another: those of one path that has any, or of none in particular.
+  std::optional<std::pair<std::string, Figures>> take_counts();
+  void add_counts(const std::string& path, const Figures& figures);
   uint64_t total(Counter counter) const;
   std::map<std::string, std::shared_ptr<Counters>> counters_by_path() const;
 

@@ -9,10 +9,6 @@
 namespace pmembb {
 namespace {
 
-bool leads_node(Job& job) {
-  return job.cluster().ranks_on(job.cluster().node()).front() == job.cluster().world().rank();
-}
-
 // A file's log, unless it is only another job's business.
 std::optional<FileLog> log_of_this_job(const BufferedFile& file) {
   const auto log = file.log();
@@ -33,18 +29,41 @@ void leave_for_later(Job& job, BufferedFile& file) {
   if (const auto bursts = file.burst_log(); bursts && file.failure()) Witness(*bursts).observe(file.real());
   auto log = log_of_this_job(file);
   if (!log) return;
-  const bool independent = !overlaps_other_nodes(job, job.self(), file);
+  bool independent = false;
+  failure_of([&] { independent = !job.holders().overlap(job.self(), file, *log); });  // It is only a shortcut.
   log->set_path(file.real().path());
   file.record_modified(*log);
   log->entry().independent = independent;
   job.pool().medium().persist(log->entry());
 }
 
+bool has_deferred_logs(Pool& pool) { return !std::ranges::all_of(FileLog::all(pool), &FileLog::holds_bursts); }
+
+// Returns whether any rank has a file left. No drain runs behind the program afterwards.
+bool end_background_drains(Job& job) {
+  const std::vector<std::shared_ptr<BufferedFile>> files = job.files().files();
+  std::array<uint64_t, 2> any{files.size(), job.background().any_started()};
+  for (const auto& file : files) {
+    if (any[1] != 0 && file->real().writable()) failure_of([&] { job.background().cancel(*file); });
+  }
+  if (job.cluster().spans_nodes() && !files.empty() && has_deferred_logs(job.pool())) job.agent().connect();
+  job.cluster().world().reduce(any, MPI_MAX);
+  // One that has begun holds all of its file's logs, and gives way. If it cannot, whoever needs the log will say so.
+  for (const auto& file : files) {
+    failure_of([&] {
+      if (const auto log = any[1] != 0 ? log_of_this_job(*file) : std::nullopt) job.holders().lock(*log);
+    });
+  }
+  return any[0] != 0;
+}
+
 }  // namespace
 
 void finish_for_dead_jobs(Job& job) {
-  const bool leads = leads_node(job);
+  const bool leads = job.cluster().leads_node();
   if (leads) reclaim_empty_logs(job);
+  // Other nodes may need what other jobs have logged here, before any rank here opens a file.
+  if (leads && job.cluster().spans_nodes() && has_deferred_logs(job.pool())) job.agent().connect();
   std::optional<DeadBursts> bursts;
   // Opening one of their files tries again, and reports.
   failure_of(
@@ -60,13 +79,12 @@ void finish_for_dead_jobs(Job& job) {
 }
 
 std::vector<FailedDrain> finish(Job& job) {
-  job.background().stop();
+  job.note_ending();
   job.bursts().end_all();
   const Communicator& world = job.cluster().world();
-  uint64_t any_files = job.files().size();
-  world.reduce({&any_files, 1}, MPI_MAX);
-  if (leads_node(job)) reclaim_empty_logs(job);
-  if (any_files == 0) return {};
+  const bool any_files = end_background_drains(job);
+  if (job.cluster().leads_node()) reclaim_empty_logs(job);
+  if (!any_files) return {};
 
   std::vector<FailedDrain> failures;
   const auto has_failed = [&](const BufferedFile& file) {

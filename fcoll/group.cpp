@@ -44,9 +44,24 @@ Group::Group(Cluster& cluster, Communicator comm) : cluster_(&cluster), comm_(st
 }
 
 int Group::contact(uint32_t node) const {
-  const auto members = members_.find(node);
-  const std::vector<int>& ranks = members != members_.end() ? members->second : cluster_->ranks_on(node);
+  const std::vector<int>& ranks = members_.at(node);
   return ranks[place_on_node_ % ranks.size()];
+}
+
+RemotePool* Group::pool_of(uint32_t node) const {
+  if (has_member_on(node)) return cluster_->pool_of(contact(node));
+  // A NIC answers for a rank that is elsewhere.
+  return cluster_->transport_name() == "rdma" ? cluster_->pool_of(cluster_->ranks_on(node).front())
+                                              : cluster_->channel().pool_of(node);
+}
+
+Route::Reply Group::ask(uint32_t node, std::string_view request) const {
+  return has_member_on(node) ? cluster_->mailbox()->ask(contact(node), Mailbox::kHolderCall, request)
+                             : cluster_->channel().ask(node, request);
+}
+
+void Group::serve_others() const {
+  if (node_count() > 1) cluster_->mailbox()->progress();
 }
 
 Group::Tally Group::meet(const Tally& mine, std::optional<Error> failure) const {

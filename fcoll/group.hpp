@@ -8,7 +8,10 @@
 namespace pmembb {
 
 // The ranks that do something to a file together, and where they are. Rank 0 is the root.
-class Group {
+//
+// As a route, it reaches the nodes that have a member through that member, and the others through their agents. So it
+// serves only inside a collective call, between two meetings. A group of one serves at any time.
+class Group : public Route {
  public:
   // What each rank brings to a meeting, and what it takes away.
   struct Tally {
@@ -33,8 +36,11 @@ class Group {
   uint32_t ranks_on_node() const { return members_.at(cluster_->node()).size(); }
   bool leads_node() const { return place_on_node_ == 0; }
 
-  // The rank through which to reach a node: a member if there is one, since it is the likeliest to be inside MPI.
-  int contact(uint32_t node) const;
+  bool has_member_on(uint32_t node) const { return members_.contains(node); }
+
+  RemotePool* pool_of(uint32_t node) const override;
+  Reply ask(uint32_t node, std::string_view request) const override;
+  void serve_others() const override;
 
   // A barrier that carries the causal order. Throws, on every rank, the failure of the lowest that has one.
   Tally meet(const Tally& mine, std::optional<Error> failure = std::nullopt) const;
@@ -51,6 +57,9 @@ class Group {
   }
 
  private:
+  // The member through which to reach a node that has any.
+  int contact(uint32_t node) const;
+
   Cluster* cluster_;
   Communicator comm_;
   std::map<uint32_t, std::vector<int>> members_;  // Ranks in the job, by node.

@@ -1,147 +1,112 @@
 #include "fcoll/holder_service.hpp"
 
+#include "base/bytes.hpp"
 #include "base/host.hpp"
+#include "fcoll/background_share.hpp"
 #include "logstore/drain/node_drain.hpp"
+#include "logstore/drain/pace.hpp"
 
 namespace pmembb {
 
-HolderService::HolderService(Pool& pool, Cluster& cluster, FileTable& files)
-    : pool_(pool), cluster_(cluster), files_(files) {
-  if (Mailbox* mailbox = cluster.mailbox()) {
-    mailbox->on(Mailbox::kHolderCall,
-                [this](std::string_view message) { return std::string(bytes_of(serve(message))); });
-  }
+// A log whose drain lock this process keeps for a joint drain.
+struct HolderService::Hold {
+  FileLog log;
+  DrainLock lock;
+  uint64_t joint_drain;
+  uint64_t client;
+  bool behind;
+  int silent_ticks = 0;
+  uint64_t cut = 0;
+  // A file that has been deleted cannot be opened here, and needs no record of who changes it.
+  std::shared_ptr<BufferedFile> file;
+  std::unique_ptr<BufferedFile::OwnChange> own_change;
+  std::unique_ptr<BackgroundShare> share;
+};
+
+HolderService::HolderService(Holders& holders) : holders_(holders), pool_(holders.pool()) {}
+HolderService::~HolderService() = default;
+
+std::string HolderService::request(const HolderCall& call, const HolderId& holder, const std::string& path,
+                                   const std::string& payload) {
+  return pack(call, holder, path, payload);
 }
 
-std::vector<LogReport> HolderService::call(const Group& group, const BufferedFile& file,
-                                           std::span<const HolderId> holder_ids, Step step, uint64_t argument) {
-  if (holder_ids.empty()) return {};
-  const std::string path = file.real().path();
-  std::vector<Reply> replies(holder_ids.size(), Reply{Reply::kBusy});
-  const auto busy = [](const Reply& reply) { return reply.outcome == Reply::kBusy; };
-  while (true) {
-    std::vector<MPI_Request> calls;
-    std::vector<std::pair<size_t, std::string>> own;
-    for (size_t i = 0; i < holder_ids.size(); ++i) {
-      if (!busy(replies[i])) continue;
-      std::string message = std::string(bytes_of(Request{step, holder_ids[i], argument})) + path;
-      if (holder_ids[i].node == cluster_.node()) {
-        own.emplace_back(i, std::move(message));
-      } else {
-        calls.push_back(cluster_.mailbox()->call(group.contact(holder_ids[i].node), Mailbox::kHolderCall, message,
-                                                 &replies[i], sizeof(Reply)));
-      }
-    }
-    for (const auto& [i, message] : own) replies[i] = serve(message);
-    if (!calls.empty()) check(PMPI_Waitall(calls.size(), calls.data(), MPI_STATUSES_IGNORE));
-    if (std::ranges::none_of(replies, busy)) break;
-    pool_.pause();
-  }
-  std::vector<LogReport> reports;
-  for (const Reply& reply : replies) {
-    if (reply.outcome == Reply::kFailed) throw Error(reply.cause, "{}", reply.text.data()).worth_telling();
-    reports.push_back(reply.report);
-  }
-  return reports;
-}
-
-void HolderService::post(const Group& group, const BufferedFile& file, std::span<const HolderId> holder_ids,
-                         Step step) {
-  for (const HolderId& holder_id : holder_ids) {
-    if (holder_id.node == cluster_.node()) {
-      call(group, file, {&holder_id, 1}, step);
-    } else {
-      cluster_.mailbox()->post(group.contact(holder_id.node), Mailbox::kHolderCall,
-                               std::string(bytes_of(Request{step, holder_id, 0})) + file.real().path());
-    }
-  }
-}
-
-HolderService::Reply HolderService::serve(std::string_view message) {
-  Reply reply{Reply::kDone};
+std::string HolderService::serve(std::string_view bytes, uint64_t client) {
+  using Outcome = HolderAnswer::Outcome;
+  HolderAnswer answer;
   const auto failure = failure_of([&] {
-    const auto request = object_from<Request>(message);
-    FileLog log(pool_, request.holder_id.slot, request.holder_id.token);
-    if (!take_step(request, log, std::string(message.substr(sizeof request)))) reply.outcome = Reply::kBusy;
-    if (reply.outcome == Reply::kBusy || !log.exists()) return;
-    reply.report = {log.state(),
-                    joint_drain_of(log.entry()),
-                    !log.segments().empty(),
-                    log.in_use_by_running_job(),
-                    log.entry().independent != 0,
-                    log.has_records_of_another_job()};
+    HolderId id{};
+    Request request{{}, FileLog(pool_, 0, 0), {}, {}, client};
+    unpack(bytes, request.call, id, request.path, request.payload);
+    // A mark may name a slot that a smaller pool no longer has. No log has the greatest token.
+    const bool possible = id.slot < pool_.geometry().file_count && id.token != 0;
+    request.log = FileLog(pool_, possible ? id.slot : 0, possible ? id.token : UINT64_MAX);
+    if (auto payload = take_step(request))
+      answer = {{Outcome::kDone, {}, LogReport::of(request.log)}, std::move(*payload)};
   });
   if (failure) {
-    reply = {Reply::kFailed, failure->cause()};
-    const std::string where = cluster_.spans_nodes() ? fmt::format("on {}, ", host_name()) : "";
-    (where + failure->what()).copy(reply.text.data(), reply.text.size() - 1);
+    constexpr size_t kLongestText = 4 * kKiB;
+    const std::string where = holders_.directory().spans_nodes() ? fmt::format("on {}, ", host_name()) : "";
+    answer = {{Outcome::kFailed, failure->cause()}, (where + failure->what()).substr(0, kLongestText)};
   }
-  return reply;
+  return pack(answer.head, answer.payload);
 }
 
 std::shared_ptr<BufferedFile> HolderService::file_of(const FileLog& log, const std::string& path) {
-  auto file = files_.add(log, path);
+  auto file = holders_.files().add(log, path);
   if (!file) throw Error(Cause::kNoSuchFile, "{} is missing, or is another file than the one logged", quote(path));
   return file;
 }
 
-bool HolderService::take_step(const Request& request, FileLog& log, const std::string& path) {
+std::optional<std::string> HolderService::take_step(Request& request) {
+  using enum HolderStep;
   pool_.expect_deferred_logs();
-  switch (request.step) {
-    case Step::kDescribe:
-      return true;
-    case Step::kFinishChange:
-      log.finish_interrupted_change();
-      return true;
-    case Step::kCheckTables:
-      pool_.require_sound_tables();
-      return true;
-    case Step::kVerify:
-      if (const auto damage = log.verify(UINT64_MAX, {0, request.argument}); !damage.empty()) {
-        throw damage_error(path, damage);
-      }
-      return true;
-    case Step::kPrepare:
-    case Step::kCommit:
-    case Step::kAbort:
-    case Step::kConclude:
-    case Step::kThaw:
-      take_frozen_step(request, log);
-      return true;
-    default:
-      if (request.step == Step::kAdopt && request.argument == 0) pool_.require_sound_tables();
-      if (!log.exists()) return true;
-      auto lock = DrainLock::try_take(log, true);
-      if (!lock) return false;
-      if (log.exists()) take_locked_step(request, log, path, std::move(*lock));
-      return true;
+  const HolderStep step = request.call.step;
+  FileLog& log = request.log;
+  if (step == kFinishChange && log.exists()) log.finish_interrupted_change();
+  if (step == kCheckTables || (step == kAdopt && request.call.argument == 0)) pool_.require_sound_tables();
+  if (step <= kCheckTables) return "";
+  if (step <= kHoldBehind) {
+    const bool taken = !log.exists() || (step >= kHold ? hold(request) : take_locked_step(request));
+    return taken ? std::optional<std::string>("") : std::nullopt;
   }
+
+  const auto is_asked_for = [&](const Hold& hold) {
+    return hold.log.token() == log.token() && hold.joint_drain == request.call.joint_drain;
+  };
+  if (step == kThaw) return release_if(is_asked_for, request.call.argument != 0), "";
+  std::unique_lock guard(mutex_);
+  const auto place = holds_.find(log.token());
+  if (place == holds_.end() || !is_asked_for(*place->second)) {
+    if (step == kFreeze && !log.live()) return "";
+    throw Error(Cause::kIo, "the log of {} is no longer held for this drain", quote(request.path));
+  }
+  const std::shared_ptr<Hold> hold = place->second;
+  hold->silent_ticks = 0;
+  guard.unlock();
+  return take_held_step(request, *hold);
 }
 
-void HolderService::take_locked_step(const Request& request, FileLog& log, const std::string& path, DrainLock lock) {
+bool HolderService::take_locked_step(Request& request) {
+  FileLog& log = request.log;
+  const auto lock = DrainLock::try_take(log, true);
+  if (!lock || !log.exists()) return lock.has_value();
+  const HolderStep step = request.call.step;
   const bool orphan = !log.in_use_by_running_job();
-  if (request.step == Step::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
+  if (step == HolderStep::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
     log.recover();
-  } else if (request.step == Step::kAdopt && orphan) {
-    adopt(log, path, request.argument != 0);
-  } else if (request.step == Step::kAdopt) {
+  } else if (step == HolderStep::kAdopt && orphan) {
+    adopt(log, request.path, request.call.argument != 0);
+  } else if (step == HolderStep::kAdopt) {
     log.register_user();
-  } else if (request.step == Step::kSetAside && orphan && log.live()) {
+  } else if (step == HolderStep::kSetAside && orphan && log.live()) {
     log.recover();
     log.take_step(LogEvent::kSetAside);
-  } else if (request.step == Step::kDiscard) {
-    const auto file = files_.add(log, path);
-    const bool open = (file && file->has_handles()) || pool_.locks().open_elsewhere(log.id().inode);
-    if (!open) files_.discard(log, path);
-  } else if (request.step == Step::kFreeze && log.live()) {
-    // A file that has been deleted cannot be opened here, and needs no record of who changes it.
-    const auto file = files_.add(log, path);
-    if (file) file->write_back(false);  // What a failed drain left in the node's cache must not land after this one.
-    auto own_change = file ? std::make_unique<BufferedFile::OwnChange>(*file, log) : nullptr;
-    if (!log.freeze()) return;
-    const std::lock_guard guard(mutex_);
-    freezes_.emplace(log.token(), Freeze{request.argument, std::move(lock), file, std::move(own_change)});
+  } else if (step == HolderStep::kDiscard && !pool_.locks().open_elsewhere(log.id().inode)) {
+    const auto file = holders_.files().add(log, request.path);
+    if (!file || !file->has_handles()) holders_.files().discard(log, request.path);
   }
+  return true;
 }
 
 void HolderService::adopt(FileLog& log, const std::string& path, bool for_operator) {
@@ -154,30 +119,98 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   file->finish_leaving(log);
 }
 
-void HolderService::take_frozen_step(const Request& request, FileLog& log) {
+bool HolderService::hold(const Request& request) {
+  const FileLog& log = request.log;
+  const bool behind = request.call.step == HolderStep::kHoldBehind;
+  const auto file = behind && log.live() ? file_of(log, request.path) : nullptr;
+  if (file && nanoseconds() < earliest_drain_behind(*file, log)) return false;
+  if (behind) holders_.channel().open_nic(pool_);
+  auto lock =
+      behind && request.call.argument == 0 ? DrainLock::take_unless_wanted(log) : DrainLock::try_take(log, true);
+  if (!lock || (behind && !pool_.job_alive(pool_.job()))) return false;
+  if (!log.live()) return true;
+  auto held = std::make_shared<Hold>(Hold{log, std::move(*lock), request.call.joint_drain, request.client, behind});
+  const std::lock_guard guard(mutex_);
+  holds_.emplace(log.token(), std::move(held));
+  return true;
+}
+
+std::string HolderService::take_held_step(const Request& request, Hold& hold) {
+  using enum HolderStep;
+  FileLog& log = hold.log;
+  const auto [step, argument, joint_drain] = request.call;
+  if (step == kFreeze) {
+    hold.file = holders_.files().add(log, request.path);
+    // What a failed drain left in the node's cache must not land after this one.
+    if (hold.file) hold.file->write_back(false);
+    if (hold.file) hold.own_change = std::make_unique<BufferedFile::OwnChange>(*hold.file, log);
+    return pack(Holding::of(log, holders_.directory().own_node(), hold.cut = log.freeze()));
+  }
+  if (step == kVerify) return verify(request, hold);
+  if (step == kBid) {
+    hold.share = std::make_unique<BackgroundShare>(holders_, file_of(log, request.path), log, request.payload);
+    return hold.share->bid();
+  }
+  if (step <= kAdvance && !hold.share)
+    throw Error(Cause::kIo, "a drain of {} has left out a step", quote(request.path));
+  if (step == kWrite) hold.share->write(request.payload, argument);
+  if (step == kPoll) return hold.share->poll(argument);
+  if (step == kAdvance) hold.share->advance(request.payload);
+  if (step == kPrepare) {
+    pool_.state().remote_changes.add(1);  // Other nodes may have written this one's records to the real file.
+    log.prepare(joint_drain, hold.cut, argument);
+  }
+  if (step == kCommit) log.take_step(LogEvent::kCommit);
+  if (step == kAbort) log.take_step(LogEvent::kAbort);
+  if (step == kConclude) log.take_step(LogEvent::kConclude);
+  return "";
+}
+
+std::string HolderService::verify(const Request& request, Hold& hold) {
+  FileLog& log = hold.log;
+  log.set_joint_flag(FileEntry::kExposed, true);
+  if (hold.behind && log.state() == LogState::kFrozen) log.take_step(LogEvent::kThaw);
+  ShareProgress progress;
+  const auto proceed = [&, start = nanoseconds()] {
+    progress.busy = hold.behind && (nanoseconds() - start > kSecond || (progress.gives_way = must_give_way(log)));
+    return !progress.busy;
+  };
+  if (const auto damage = log.verify(hold.cut, {0, request.call.argument}, false, proceed); !damage.empty()) {
+    throw damage_error(request.path, damage);
+  }
+  return pack(progress);
+}
+
+void HolderService::release_if(const std::function<bool(Hold&)>& chosen, bool clean) {
+  std::vector<std::shared_ptr<Hold>> released;
   std::unique_lock guard(mutex_);
-  const auto place = freezes_.find(log.token());
-  if (place == freezes_.end() || place->second.joint_drain != request.argument) {
-    if (request.step == Step::kThaw) return;  // Freezing it had failed.
-    throw Error(Cause::kIo, "the log of {} is not frozen by this drain", quote(log.path()));
-  }
-  const auto freeze = request.step == Step::kThaw ? freezes_.extract(place) : decltype(freezes_)::node_type();
+  std::erase_if(holds_,
+                [&](const auto& item) { return chosen(*item.second) && (released.push_back(item.second), true); });
   guard.unlock();
-  switch (request.step) {
-    case Step::kPrepare:
-      pool_.state().remote_changes.add(1);  // Other nodes may have written this one's records to the real file.
-      return log.take_step(LogEvent::kPrepare, request.argument);
-    case Step::kCommit:
-      return log.take_step(LogEvent::kCommit, joint_drain_of(log.entry()));
-    case Step::kAbort:
-      return log.take_step(LogEvent::kAbort);
-    case Step::kConclude:
-      return log.take_step(LogEvent::kConclude);
-    default:
-      freeze.mapped().own_change.reset();
-      log.take_step(LogEvent::kThaw);
-      if (freeze.mapped().file) freeze.mapped().file->remove_if_unused(log);
+  for (const std::shared_ptr<Hold>& hold : released) {
+    FileLog& log = hold->log;
+    hold->share.reset();
+    hold->own_change.reset();
+    if (!log.live()) continue;
+    if (clean) log.set_joint_flag(FileEntry::kExposed, false);
+    if (log.frozen()) log.take_step(LogEvent::kThaw);
+    if (hold->file) hold->file->remove_if_unused(log);
   }
+}
+
+void HolderService::part_with(uint64_t client) {
+  release_if([&](const Hold& hold) { return hold.client == client; });
+}
+
+// The root of a drain behind the program keeps asking. Any other is a rank, which may be silent for long.
+bool HolderService::tick() {
+  bool more = false;
+  release_if([&](Hold& hold) {
+    const bool watched = hold.behind && hold.client != 0;
+    more = more || watched;
+    return watched && ++hold.silent_ticks > kSecondsOfPatience;
+  });
+  return more;
 }
 
 }  // namespace pmembb

@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "base/settings.hpp"
+#include "fcoll/background_orders.hpp"
 #include "fcoll/bursts.hpp"
-#include "fcoll/holder_service.hpp"
-#include "logstore/drain/background_drain.hpp"
-#include "logstore/index/file_index.hpp"
+#include "fcoll/group.hpp"
+#include "fcoll/holders.hpp"
 
 namespace pmembb {
 
@@ -15,7 +15,7 @@ class Job {
  public:
   // Collective. A failure on any rank is thrown on all. The pool's errors name `path_setting`.
   // Without `create`, the pool must exist, and is taken as it is.
-  Job(Communicator world, const Settings& settings, Mailbox::Completed completed, std::string_view path_setting,
+  Job(Communicator world, const Settings& settings, const MpiLibrary& library, std::string_view path_setting,
       bool create = true);
 
   // With the pool's actual place and size.
@@ -23,8 +23,9 @@ class Job {
   Pool& pool() { return *pool_; }
   Cluster& cluster() { return cluster_; }
   FileTable& files() { return files_; }
-  HolderService& service() { return service_; }
-  BackgroundDrain& background() { return background_; }
+  Holders& holders() { return holders_; }
+  AgentLink& agent() { return agent_; }
+  BackgroundOrders& background() { return background_; }
   Bursts& bursts() { return bursts_; }
   // What the user should know of how the settings have worked out, a line each.
   std::vector<std::string> notices() const;
@@ -33,35 +34,22 @@ class Job {
 
   const Group& self() const { return self_; }
 
-  // Lets other nodes' reads and calls through, where they need this process. For long stretches without MPI calls.
-  void serve_others() {
-    if (Mailbox* mailbox = cluster_.mailbox()) mailbox->progress();
-  }
-
-  // The deferred logs of a file that running jobs use, on this job's nodes, in one order for all ranks. Marks of pools
-  // that are out of reach can only be another running job's, since opening the file would have failed otherwise.
-  std::vector<HolderId> holder_ids(const BufferedFile& file);
-  // Throws if there are such marks. That job's other logs can then not be freed by this one.
-  void require_reach(const BufferedFile& file);
-  // Those of either kind on this node.
-  std::vector<HolderId> local_holder_ids(const BufferedFile& file);
-  std::vector<Holder> holders(const Group& group, std::span<const HolderId> holder_ids);
-
-  // An index of all the logs at `holder_ids`, as they are now. It is sure to know only their bounds and `scope`.
-  // It may throw InterruptedLog.
-  std::unique_ptr<FileIndex> index(const Group& group, std::span<const HolderId> holder_ids,
-                                   const Extent& scope = kNowhere);
+  // Once it is, the program can ask for no more syncs.
+  bool is_ending() const { return ending_; }
+  void note_ending() { ending_ = true; }
 
  private:
   Settings settings_;
   std::unique_ptr<Pool> pool_;
   Cluster cluster_;
   FileTable files_;
-  HolderService service_;
+  Holders holders_;
   Group self_;
   std::string size_notice_;
+  bool ending_ = false;
   Word last_open_id_;
-  BackgroundDrain background_;
+  AgentLink agent_;
+  BackgroundOrders background_;
   Bursts bursts_;
 };
 

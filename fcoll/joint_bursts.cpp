@@ -15,19 +15,11 @@ constexpr uint64_t kLockPatience = kSecond;
 
 // What a node's leader tells the group. All words are zero for a node without bursts.
 struct Report {
-  uint64_t token;
-  uint64_t node;
-  uint64_t slot;
-  FileOffset first;
-  FileOffset end;
-  uint64_t blocked;
+  Holding holding{.bounds = {0, 0}};
+  uint64_t blocked = 0;
 };
 
-// What the root tells it.
-struct Terms {
-  uint64_t block_size;
-  DrainHints hints;
-};
+using Terms = Aggregation::Terms;
 
 class JointBursts {
  public:
@@ -68,10 +60,10 @@ class JointBursts {
     if (!log_->exists()) return {};
     dismiss_helpers(*log_);
     cut_ = log_->seal();
-    const Extent bounds = LogSnapshot::bounds_of(job_.pool(), Holder::of(*log_));
-    if (bounds.empty()) return {};
-    Witness(*log_).announce(bounds);
-    return {log_->token(), job_.cluster().node(), log_->slot(), bounds.first, bounds.end};
+    const Holding holding = Holding::of(*log_, job_.cluster().node(), cut_);
+    if (holding.bounds.empty()) return {};
+    Witness(*log_).announce(holding.bounds);
+    return {holding};
   }
 
   // Each node's words are zero on all other ranks, so one reduction tells everybody everything.
@@ -83,7 +75,7 @@ class JointBursts {
     std::memcpy(&words[kTerms + group_.node_place() * kReport], &report, sizeof report);
     group_.comm().reduce(words, MPI_MAX);
     std::vector<Report> reports(group_.node_count());
-    std::memcpy(reports.data(), &words[kTerms], reports.size() * sizeof(Report));
+    std::memcpy(static_cast<void*>(reports.data()), &words[kTerms], reports.size() * sizeof(Report));
     return {object_from<Terms>({reinterpret_cast<char*>(words.data()), sizeof(Terms)}), std::move(reports)};
   }
 
@@ -91,29 +83,24 @@ class JointBursts {
     Report own{};
     auto failure = failure_of([&] { own = seal(); });
     const auto [terms, reports] = exchange({file_.real().block_size(), hints}, own);
-    std::vector<HolderId> holder_ids;
-    std::vector<Extent> bounds;
+    Aggregation aggregation{terms};
     for (const Report& report : reports) {
       blocked_ = blocked_ || report.blocked != 0;
-      if (report.token == 0) continue;
-      holder_ids.push_back({static_cast<uint32_t>(report.node), static_cast<uint32_t>(report.slot), report.token});
-      bounds.push_back({report.first, report.end});
+      if (report.holding.id.token != 0) aggregation.holdings.push_back(report.holding);
     }
     if (blocked_) {
       lock_.reset();
-      holder_ids.clear();
+      aggregation.holdings.clear();
     }
     group_.together([&] {
       if (failure) throw Error(failure->cause(), "{}", failure->what());
-      for (FileLog& log : local_logs(job_, holder_ids)) {
+      for (FileLog& log : job_.holders().local_logs(aggregation.holder_ids())) {
         const std::vector<Damage> damage = log.verify(UINT64_MAX, {}, true);
         if (!damage.empty()) throw Error(Cause::kIo, "{}", damage_error(file_.real().path(), damage).what());
       }
     });
-    if (holder_ids.empty()) return;
-    const auto secure = [&] { file_.secure_bursts(); };
-    group_.meet(
-        {}, aggregate(job_, group_, file_, {holder_ids, bounds, terms.block_size, terms.hints, kEndOfLog, {}, secure}));
+    if (aggregation.holdings.empty()) return;
+    group_.meet({}, aggregate(job_, group_, file_, aggregation, [&](bool) { file_.secure_bursts(); }));
   }
 
   Job& job_;

@@ -54,12 +54,13 @@ void remove_file(Job& job, const std::string& path) {
   const std::shared_ptr<BufferedFile> file = job.files().add(real);
   std::vector<HolderId> holder_ids;
   for (const Mark& mark : marks) {
-    const auto node = job.cluster().node_with(mark.pool);
+    const auto node = job.cluster().directory().node_with(mark.pool);
     if (node) holder_ids.push_back({*node, mark.slot, mark.token});
     if (!node) Marks::remove(*real, mark);
   }
   job.background().cancel(*file);
-  job.service().post(job.self(), *file, holder_ids, HolderService::Step::kDiscard);
+  // The file has gone whatever comes of this. A log that stays goes at the end of its job.
+  failure_of([&] { job.holders().call(job.self(), *file, holder_ids, {HolderStep::kDiscard}); });
   job.files().review(file);
 }
 

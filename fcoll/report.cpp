@@ -6,13 +6,13 @@ namespace pmembb {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Figures = std::array<uint64_t, kCounterCount>;
 
 // A wait shorter than this is not worth a change of settings.
 constexpr uint64_t kNotableWait = kSecond / 10;
 
 // Ranks wait and drain side by side, so the longest time counts. Everything else adds up.
 std::map<std::string, Figures> gather(Job& job) {
+  job.background().collect_counts();
   std::string mine;
   for (const auto& [path, counters] : job.files().counters_by_path()) {
     Figures figures{};

@@ -34,9 +34,7 @@ uint64_t SharedCell::add(size_t field, int64_t amount) {
                 job_.pool().geometry().cell_count)
         .worth_telling();
   }
-  const LogOffset offset = job_.pool().geometry().cell(index_) + field;
-  if (group_.node_count() == 1) return job_.pool().at<Word>(offset).add(amount);
-  return job_.cluster().transport().fetch_add(group_.root_in_world(), offset, amount);
+  return job_.cluster().add_to_cell(group_.root_in_world(), job_.pool().geometry().cell(index_) + field, amount);
 }
 
 void SharedCell::lock() {

@@ -2,13 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include "fcoll/aggregate.hpp"
 #include "fcoll/joint_drain.hpp"
 
 namespace pmembb {
 namespace {
 
-using Step = HolderService::Step;
+using Step = HolderStep;
 
 // What the root finds, and tells the others.
 enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs, kUnexplainedChange };
@@ -23,7 +22,7 @@ class Takeover {
     locate();
     if (holder_ids_.empty()) return kNoLogs;
     job_.pool().expect_deferred_logs();
-    const std::vector<Holder> holders = job_.holders(group_, holder_ids_);
+    const std::vector<Holder> holders = Holders::reach(group_, holder_ids_);
     entries_.resize(holder_ids_.size());
     for (size_t i = 0; i < holder_ids_.size(); ++i) {
       const Geometry& geometry = holders[i].geometry(job_.pool());
@@ -45,9 +44,10 @@ class Takeover {
   // Once the file grows again, nothing would show that it had been truncated.
   bool truncated() {
     const auto undecided = [](const FileEntry& entry) { return is_undecided(stored_state(entry)); };
-    if (std::ranges::any_of(entries_, undecided)) finish_interrupted_drain(job_, file_);
-    const auto index = despite_interruptions(job_, file_, holder_ids_,
-                                             [&] { return job_.index(group_, holder_ids_, {status_.size}); });
+    if (std::ranges::any_of(entries_, undecided)) finish_interrupted_drain(job_.holders(), group_, file_);
+    const auto index = despite_interruptions(job_.holders(), group_, file_, holder_ids_, [&] {
+      return job_.holders().index(Holders::reach(group_, holder_ids_), {status_.size});
+    });
     return std::ranges::any_of(index->snapshots(), [&](const LogSnapshot& snapshot) {
       return std::ranges::any_of(snapshot.items(), [&](const LogSnapshot::Item& item) {
         // The size is read again, since another rank's close may have lengthened the file just now.
@@ -61,7 +61,8 @@ class Takeover {
     call(Step::kAdopt, purpose_ == Purpose::kOperator);
     for (size_t i = 0; i < holder_ids_.size(); ++i) {
       if (exists(i)) continue;
-      job_.service().call(group_, file_, {&holder_ids_[i], 1}, Step::kCheckTables);  // Damage may be why it is missing.
+      // Damage may be why it is missing.
+      job_.holders().call(group_, file_, {&holder_ids_[i], 1}, {Step::kCheckTables});
       Marks::remove(file_.real(), marks_.holders()[mark_of_[i]]);
     }
   }
@@ -72,14 +73,18 @@ class Takeover {
  private:
   bool exists(size_t i) const { return entries_[i].token == holder_ids_[i].token; }
   std::vector<LogReport> call(Step step, uint64_t argument = 0) {
-    return job_.service().call(group_, file_, holder_ids_, step, argument);
+    std::vector<LogReport> reports;
+    for (const HolderAnswer& answer : job_.holders().call(group_, file_, holder_ids_, {step, argument})) {
+      reports.push_back(answer.head.report);
+    }
+    return reports;
   }
 
   void locate() {
     std::vector<Mark> unreachable;
     for (size_t i = 0; i < marks_.holders().size(); ++i) {
       const Mark& mark = marks_.holders()[i];
-      if (const auto node = job_.cluster().node_with(mark.pool)) {
+      if (const auto node = job_.cluster().directory().node_with(mark.pool)) {
         holder_ids_.push_back({*node, mark.slot, mark.token});
         mark_of_.push_back(i);
       } else {
@@ -107,8 +112,9 @@ class Takeover {
       const LogReport& log = logs[i];
       if (log.state == LogState::kSetAside) return set_aside();
       explained = explained || log.in_use || (exists(i) && explains_time(entries_[i], status_.modified));
-      const bool drained = log.state == LogState::kLeaving || (is_undecided(log.state) && commits(log, logs));
-      holds_data = holds_data || (log.has_segments && !drained);
+      const bool committed = is_undecided(log.state) && commits(log, logs);
+      holds_data =
+          holds_data || (log.state != LogState::kLeaving && (committed ? log.has_later_segments : log.has_segments));
     }
     if (!explained && holds_data) return doubted == status_.modified ? set_aside() : kUnexplainedChange;
     if (partial_) Marks::add_working_note(file_.real(), job_.pool().id());
@@ -173,7 +179,7 @@ bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
     std::vector<HolderId> holder_ids = takeover ? takeover->holder_ids() : std::vector<HolderId>();
     group.comm().broadcast(holder_ids);
     group.together([&] {
-      for (FileLog& log : local_logs(job, holder_ids)) {
+      for (FileLog& log : job.holders().local_logs(holder_ids)) {
         if (!log.in_use_by_running_job()) log.verify(UINT64_MAX, {}, true);
       }
     });

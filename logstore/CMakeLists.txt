@@ -4,7 +4,7 @@ add_library(pmembb_logstore STATIC
   log/appender.cpp log/drain_lock.cpp log/file_log.cpp log/invariants.cpp log/log_change.cpp log/log_state.cpp
   index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp index/resolve.cpp
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp
-  drain/background_drain.cpp drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
-  drain/range_writer.cpp drain/shared_drain.cpp)
+  drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
+  drain/pace.cpp drain/range_writer.cpp drain/shared_drain.cpp)
 target_link_libraries(pmembb_logstore PUBLIC
   pmembb_base absl::flat_hash_map PkgConfig::isal PkgConfig::pmem Threads::Threads)

@@ -5,6 +5,7 @@ namespace pmembb {
 int error_class(const Error& error) {
   switch (error.cause()) {
     case Cause::kIo:
+    case Cause::kUnreachable:
       return MPI_ERR_IO;
     case Cause::kNoSpace:
       return MPI_ERR_NO_SPACE;

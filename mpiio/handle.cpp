@@ -40,7 +40,7 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
       real_(std::move(real)),
       file_(job, real_),
       cell_(job, group_),
-      reader_(job, group_, *file_, *real_),
+      reader_(job, *file_, *real_),
       writer_(job, file_.shared(), reader_, threads_),
       hints_(hints),
       agreed_hints_(std::move(hints)) {
@@ -51,14 +51,15 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
   }
   adopt(agreed_hints_);
   take_over(job, group_, *file_, Purpose::kProgram);
+  if (job.cluster().spans_nodes() && group_.leads_node() && job.pool().knows_of_deferred_logs()) {
+    failure_of([&] {
+      if (file_->log()) job.background().share(*file_);
+    });
+  }
   if (!group_.alone()) {
     open_id_ = job.next_open_id();
     group_.comm().broadcast(open_id_);
     if (writable()) job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
-  }
-  if (writable() && job.cluster().spans_nodes() && group_.comm().size() == job.cluster().world().size() &&
-      group_.leads_node() && job.pool().knows_of_deferred_logs()) {
-    free_written_logs(job);
   }
   if (has_mode(MPI_MODE_APPEND)) {
     group_.together([&] { position_ = reader_.size(); });
@@ -101,7 +102,7 @@ void Handle::preallocate(MPI_Offset size) {
     enter_to_resize(size);
     group_.at_root([&] {
       if (size == 0) return;
-      change_directly(job_, *file_, !job_.holder_ids(*file_).empty(), [&](auto&) {
+      change_directly(job_, *file_, !job_.holders().of(*file_).empty(), [&](auto&) {
         RealFile& real = file_->real();
         if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size))
           real.truncate(size);
@@ -146,6 +147,7 @@ std::optional<Error> Handle::enter_ending_bursts(std::optional<Error> failure, u
   constexpr uint64_t kDeferred = uint64_t{1} << 32;
   const Bursts::Hold hold(job_.bursts());
   if (orders_nodes()) end_other_bursts();
+  if (job_.cluster().spans_nodes() && group_.leads_node()) job_.agent().connect();  // In case it has died.
   const bool has_burst = writable() && file_->burst_log();
   const uint64_t own = (has_burst ? 1 : 0) + (job_.pool().knows_of_deferred_logs() ? kDeferred : 0);
   uint64_t counts = 1 + kDeferred;
@@ -171,11 +173,16 @@ std::optional<Error> Handle::stop_writing(const std::optional<Error>& failure, u
   return enter_ending_bursts(failure ? failure : own, argument);
 }
 
+std::optional<Error> Handle::take_lost_write() {
+  job_.background().failure(*file_);
+  return file_->take_lost_write();
+}
+
 void Handle::persist() {
   group_.together([&] {
     const auto failure = failure_of([&] {
       file_->persist();
-      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
+      if (const auto lost = take_lost_write()) throw Error(*lost);
     });
     if (failure) throw file_->drain_error(*failure);
   });
@@ -199,7 +206,7 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
       } else if (group_.leads_node()) {
         file_->write_back(true);
       }
-      if (const auto lost = file_->take_lost_write()) throw Error(*lost);
+      if (const auto lost = take_lost_write()) throw Error(*lost);
     });
     if (failure) throw Error(*failure).worth_telling();
   });
@@ -207,14 +214,17 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
 }
 
 void Handle::hand_to_background() {
-  drain_in_background(job_, group_, file_.shared(), hints_.settings().drain_rate, hints_.drain_hints());
+  // Without an order, the end of the job drains the file.
+  failure_of([&] {
+    if (group_.leads_node()) job_.background().start(*file_, background_order(BackgroundDrain::Goal::kFinish));
+  });
 }
 
 void Handle::make_safe() {
   if (drains_at_close()) return make_whole(Thoroughness::kOwn, true);
   if (!writable()) return;
   const bool in_background = hints_.settings().drain == DrainMode::kBackground;
-  const auto behind = in_background ? file_->failure() : std::nullopt;
+  const auto behind = in_background ? job_.background().failure(*file_) : std::nullopt;
   persist();
   // A library may now open the file again, and check its signature with POSIX. Doing so seals the segments.
   if (!std::exchange(has_synced_, true)) write_size_and_first_block(job_, group_, *file_);
@@ -297,7 +307,7 @@ void Handle::abandon() {
     write_size_and_first_block(job_, job_.self(), *file_);
   }
   job_.bursts().end(*file_);
-  if (auto lost = file_->take_lost_write()) throw lost->worth_telling();
+  if (auto lost = take_lost_write()) throw lost->worth_telling();
 }
 
 }  // namespace pmembb

@@ -122,11 +122,16 @@ class Handle {
   void finish_closing();
   void delete_file();
   void forget_others();
+  // This process's or its agent's.
+  std::optional<Error> take_lost_write();
   void persist();
   void make_whole(Thoroughness thoroughness, bool synced);
   void make_safe();
   void note_mode();
   void flush(Flush command);
+  BackgroundDrain::Order background_order(BackgroundDrain::Goal goal) const {
+    return {goal, hints_.settings().drain_rate, hints_.drain_hints()};
+  }
   void hand_to_background();
   void count_pending();
   // Returns the greatest `opinion` of any rank.

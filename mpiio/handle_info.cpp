@@ -11,7 +11,7 @@ void Handle::adopt(const Hints& hints) {
   const Settings& settings = hints_.settings();
   reader_.set_consistency(settings.consistency);
   if (settings.drain != DrainMode::kSync) job_.pool().expect_deferred_logs();
-  writer_.set_mode(settings.drain, settings.drain_rate);
+  writer_.set_mode(settings.drain, background_order(BackgroundDrain::Goal::kKeepUp));
   if (settings.drain != before && (settings.drain == DrainMode::kManual || settings.drain == DrainMode::kKeep)) {
     job_.background().cancel(*file_);
   }
@@ -87,7 +87,8 @@ uint64_t Handle::estimate_pending(std::optional<Error> failure, uint64_t opinion
 
 void Handle::note_outcome(const std::optional<Error>& failure) {
   if (failure) status_ = failure->what();
-  if (const auto behind = file_->failure(); behind && !failure && !drains_at_close()) status_ = behind->what();
+  const auto behind = failure || drains_at_close() ? std::nullopt : job_.background().failure(*file_);
+  if (behind) status_ = behind->what();
   publish_all();
 }
 

@@ -90,7 +90,7 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
   const std::string path = path_of(request.name);
   int size = 0;
   check(PMPI_Comm_size(request.comm, &size));
-  if (job != nullptr) job->bursts().agent().connect();
+  if (job != nullptr) job->agent().connect();
   // Opening a file together orders the ranks, as any message would.
   if (job != nullptr && job->cluster().spans_nodes() && size > 1) job->bursts().end_all();
   Communicator comm = Communicator::split(request.comm);

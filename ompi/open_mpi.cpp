@@ -72,24 +72,40 @@ bool named() {
   return named;
 }
 
-std::set<std::string> names_of_parameters_set() {
-  std::set<std::string> names;
+std::map<std::string, std::string> parameters_set() {
+  std::map<std::string, std::string> values;
   constexpr std::string_view kPrefix = "OMPI_MCA_";
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    const std::string_view name = std::string_view(*variable).substr(0, std::string_view(*variable).find('='));
-    if (name.starts_with(kPrefix)) names.emplace(name.substr(kPrefix.size()));
+    const std::pair<std::string, std::string> parts = absl::StrSplit(*variable, absl::MaxSplits('=', 1));
+    if (parts.first.starts_with(kPrefix)) values.emplace(parts.first.substr(kPrefix.size()), parts.second);
   }
   char** files = nullptr;
   const int variable = mca_base_var_find("opal", "mca", "base", "param_files");
   if (variable < 0 || mca_base_var_get_value(variable, &files, nullptr, nullptr) != OPAL_SUCCESS || *files == nullptr)
-    return names;
-  opal_list_t values;
-  OBJ_CONSTRUCT(&values, opal_list_t);
-  for (const absl::string_view file : absl::StrSplit(*files, ','))
-    mca_base_parse_paramfile(std::string(file).c_str(), &values);
-  for_each<mca_base_var_file_value_t>(&values, [&](const auto& value) { names.emplace(value.mbvfv_var); });
-  OPAL_LIST_DESTRUCT(&values);
-  return names;
+    return values;
+  for (const absl::string_view file : absl::StrSplit(*files, ',')) {  // The first file wins.
+    opal_list_t found;
+    OBJ_CONSTRUCT(&found, opal_list_t);
+    mca_base_parse_paramfile(std::string(file).c_str(), &found);
+    for_each<mca_base_var_file_value_t>(&found, [&](const auto& value) {
+      values.emplace(value.mbvfv_var, value.mbvfv_value != nullptr ? value.mbvfv_value : "");
+    });
+    OPAL_LIST_DESTRUCT(&found);
+  }
+  return values;
+}
+
+MpiLibrary library() {
+  // From the settings themselves, since a component that is not in use has given up its variables.
+  const auto interfaces = [] {
+    std::map<std::string, std::string> values = parameters_set();
+    const char* ucx = getenv("UCX_NET_DEVICES");
+    const std::string devices = ucx != nullptr && std::string_view(ucx) != "all" ? ucx : "";
+    return Interfaces{{values["btl_tcp_if_include"], devices, values["oob_tcp_if_include"]},
+                      values["btl_tcp_if_exclude"] + "," + values["oob_tcp_if_exclude"],
+                      devices.empty() ? values["btl_openib_if_include"] : devices};
+  };
+  return {[](MPI_Request request) -> bool { return REQUEST_COMPLETE(request); }, interfaces};
 }
 
 void allow_software_windows(int thread_level) {

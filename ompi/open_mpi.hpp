@@ -8,7 +8,7 @@
 
 #include <cmath>
 #include <complex>
-#include <set>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +48,8 @@ extern "C" {
 }
 // clang-format on
 
+#include "rma/cluster.hpp"
+
 namespace pmembb::open_mpi {
 
 #if OMPI_MAJOR_VERSION < 5
@@ -67,8 +69,11 @@ std::string series_mismatch();
 // Whether the user has selected this component by name.
 bool named();
 
-// Of the MCA parameters in the environment and in the parameter files, whether or not anyone has declared them.
-std::set<std::string> names_of_parameters_set();
+// The MCA parameters in the environment and in the parameter files, whether or not anyone has declared them.
+std::map<std::string, std::string> parameters_set();
+
+// With the network interfaces that it has been told to use. For after MPI_Init.
+MpiLibrary library();
 
 // Lets windows fall back on messages between nodes, where only the site's configuration file forbids it.
 void allow_software_windows(int thread_level);

@@ -49,7 +49,7 @@ Settings read() {
 
 std::vector<std::string> complaints() {
   std::vector<std::string> lines;
-  for (const std::string& name : open_mpi::names_of_parameters_set()) {
+  for (const auto& [name, value] : open_mpi::parameters_set()) {
     const std::string lower = absl::AsciiStrToLower(name);
     if (!lower.starts_with("io_pmembb_") || is_parameter(name)) continue;
     const std::string remedy = is_parameter(lower) ? "; Open MPI needs it in small letters, as " + lower : "";

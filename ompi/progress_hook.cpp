@@ -26,6 +26,4 @@ ProgressHook::~ProgressHook() {
   served = nullptr;
 }
 
-bool ProgressHook::completed(MPI_Request request) { return REQUEST_COMPLETE(request); }
-
 }  // namespace pmembb

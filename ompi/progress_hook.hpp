@@ -4,7 +4,8 @@
 
 namespace pmembb {
 
-// Has Open MPI's progress loop serve a mailbox, for as long as it lives. At most one exists.
+// Has Open MPI's progress loop poll a mailbox, for as long as it lives. That takes in the clocks that come ahead of the
+// program's messages, and lets the ranks of one collective drain serve each other. At most one exists.
 class ProgressHook {
  public:
   // Does nothing for a null mailbox.
@@ -12,9 +13,6 @@ class ProgressHook {
   ProgressHook(const ProgressHook&) = delete;
   // Collective: it waits until every message has been handled.
   ~ProgressHook();
-
-  // For the mailbox.
-  static bool completed(MPI_Request request);
 };
 
 }  // namespace pmembb

@@ -20,7 +20,7 @@ struct ReleaseHandler {
 
 struct Runtime {
   Runtime(Communicator world, const Settings& settings)
-      : job(std::move(world), settings, ProgressHook::completed,
+      : job(std::move(world), settings, open_mpi::library(),
             settings.path.empty() ? "the default of io_pmembb_path" : "io_pmembb_path"),
         progress(job.cluster().mailbox()),
         messages(job) {
@@ -81,7 +81,7 @@ void forget_in_child() {
   Job* job = std::exchange(running_job, nullptr);
   if (job == nullptr) return;
   job->pool().file().close_in_child();
-  job->bursts().agent().close_in_child();
+  job->agent().close_in_child();
 }
 
 void end() {
@@ -110,7 +110,9 @@ void end() {
   }
   running->job.cluster().world().barrier();  // Every rank has had its say.
   if (unhandled) abort_job(*unhandled);
-  for (size_t counter = 0; counter < kCounterCount; ++counter) final_totals[counter] = total(Counter{counter});
+  running->job.background().collect_counts();
+  for (size_t counter = 0; counter < kCounterCount; ++counter)
+    final_totals[counter] = running->job.files().total(Counter{counter});
   running_job = nullptr;
   delete std::exchange(running, nullptr);
 }
@@ -196,7 +198,9 @@ void close(MPI_File file) {
 }
 
 uint64_t total(Counter counter) {
-  return running != nullptr ? running->job.files().total(counter) : final_totals[counter];
+  if (running == nullptr) return final_totals[counter];
+  running->job.background().collect_counts();
+  return running->job.files().total(counter);
 }
 
 }  // namespace pmembb::runtime

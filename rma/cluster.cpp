@@ -12,7 +12,9 @@ class PoolOfRank : public RemotePool {
       : transport_(transport), rank_(rank), geometry_(geometry) {}
 
   const Geometry& geometry() const override { return geometry_; }
-  void get(LogOffset offset, void* target, size_t size) override { transport_.get(rank_, offset, target, size); }
+  void get(uint64_t token, LogOffset offset, void* target, size_t size) override {
+    transport_.get(rank_, {token, offset, size}, target);
+  }
   void wait() override { transport_.wait(rank_); }
 
  private:
@@ -23,37 +25,50 @@ class PoolOfRank : public RemotePool {
 
 }  // namespace
 
-Cluster::Cluster(Communicator world, Pool& pool, Mailbox::Completed completed, Rdma rdma)
+Cluster::Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma rdma)
     : world_(std::move(world)), pool_(pool) {
-  struct PoolOfNode {
-    uint64_t id;
-    uint64_t size;
-    Shape shape;
-  };
-  std::vector<PoolOfNode> pools(world_.size(), {pool.id(), pool.geometry().size, pool.geometry().shape()});
-  if (world_.size() > 1) {
-    check(PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, pools.data(), sizeof(PoolOfNode), MPI_BYTE, world_.get()));
-  }
+  std::vector<uint64_t> pools(world_.size(), pool.id());
+  if (world_.size() > 1) check(PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, pools.data(), 1, MPI_UINT64_T, world_.get()));
+  std::map<uint64_t, uint32_t> node_with;
   for (int rank = 0; rank < world_.size(); ++rank) {
-    const auto [id, size, shape] = pools[rank];
-    const auto [place, added] = node_with_.try_emplace(id, nodes_.size());
-    if (added) nodes_.push_back({Geometry(size, shape)});
-    nodes_[place->second].ranks.push_back(rank);
+    const auto [place, added] = node_with.try_emplace(pools[rank], ranks_on_.size());
+    if (added) ranks_on_.emplace_back();
+    ranks_on_[place->second].push_back(rank);
     node_of_.push_back(place->second);
   }
+  directory_ = spans_nodes() ? exchange_records(library) : Directory({NodeRecord::of(pool)}, {}, "");
+  channel_.emplace(*directory_);
   if (!spans_nodes()) return;
-  mailbox_ = std::make_unique<Mailbox>(Communicator::split(world_.get()), completed);
-  causal_order_ = std::make_unique<CausalOrder>(world_, *mailbox_, pool, node(), nodes_.size());
+  mailbox_ = std::make_unique<Mailbox>(Communicator::split(world_.get()), library.completed);
+  mailbox_->on(Mailbox::kPoolAccess, [&pool](std::string_view message) {
+    // A copy, since the NIC may be unable to send from the pool.
+    return std::string(serve_access(pool, object_from<PoolAccess>(message)).view());
+  });
+  causal_order_ = std::make_unique<CausalOrder>(world_, *mailbox_, pool, node(), ranks_on_.size());
   connect(rdma);
-  pool.set_progress([this] { mailbox_->progress(); });
 }
 
-Cluster::~Cluster() { pool_.set_progress(nullptr); }
+// Each word is zero on all ranks but one, so one reduction tells everybody everything.
+Directory Cluster::exchange_records(const MpiLibrary& library) {
+  const Interfaces interfaces = library.interfaces();
+  std::vector<NodeRecord> records(ranks_on_.size() + 1);
+  if (leads_node()) reserved_port_ = reserve_port(interfaces, records[node()] = NodeRecord::of(pool_));
+  // One more record carries the key.
+  NodeRecord& spare = records.back();
+  const auto failure =
+      failure_of([&] { spare = world_.rank() == 0 ? NodeRecord{random_word(), random_word()} : spare; });
+  world_.reduce({reinterpret_cast<uint64_t*>(records.data()), records.size() * sizeof spare / sizeof(uint64_t)},
+                MPI_BXOR);
+  const Directory::Key key{spare.pool, spare.pool_size};
+  if (key == Directory::Key{}) world_.throw_from(0, failure);
+  records.pop_back();
+  return {std::move(records), {.own_node = node(), .key = key}, interfaces.devices};
+}
 
 void Cluster::connect(Rdma rdma) {
   // A window is also a risk that the stock component does not take: an osc component that is set up wrongly can crash.
   if (rdma == Rdma::kNever) {
-    transport_ = make_message_transport(*mailbox_, pool_);
+    transport_ = make_message_transport(*mailbox_);
     return;
   }
   // The lowest rank with a given trouble speaks for all.
@@ -62,7 +77,7 @@ void Cluster::connect(Rdma rdma) {
         [&] { world_.share_failure(mine.empty() ? std::nullopt : std::optional(Error(Cause::kIo, "{}", mine))); });
     return failure ? std::string(failure->what()) : "";
   };
-  const bool leads = ranks_on(node()).front() == world_.rank();
+  const bool leads = leads_node();
   VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes()) : VerbsProbe{};
   uint64_t any_nic = probe.nic.empty() ? 0 : 1;
   world_.reduce({&any_nic, 1}, MPI_MAX);
@@ -74,6 +89,7 @@ void Cluster::connect(Rdma rdma) {
                                                                           probe.nic, host_name(), probe.problem));
   const std::string no_nic =
       first_trouble(leads && probe.nic.empty() ? host_name() + " has no active RDMA device" : "");
+  directory_->set_has_nics(trouble.empty() && no_nic.empty());
 
   if (trouble.empty()) {
     std::vector<int> leaders;
@@ -82,7 +98,7 @@ void Cluster::connect(Rdma rdma) {
     transport_ = make_window(world_, pool_, std::move(leaders), no_nic.empty());
     if (!transport_) trouble = "Open MPI can make no window with these osc components at this thread level";
   }
-  if (!transport_) transport_ = make_message_transport(*mailbox_, pool_);
+  if (!transport_) transport_ = make_message_transport(*mailbox_);
 
   if (rdma == Rdma::kRequired && transport_->name() != "rdma") {
     const std::string reason = !no_nic.empty()    ? no_nic
@@ -93,17 +109,33 @@ void Cluster::connect(Rdma rdma) {
   if (!trouble.empty()) notice_ = trouble + "; nodes will exchange data by messages";
 }
 
-std::optional<uint32_t> Cluster::node_with(uint64_t pool) const {
-  const auto found = node_with_.find(pool);
-  return found == node_with_.end() ? std::nullopt : std::optional(found->second);
-}
-
 RemotePool* Cluster::pool_of(int rank) {
   if (node_of(rank) == node()) return nullptr;
   const std::lock_guard lock(mutex_);
   auto& pool = remote_pools_[rank];
-  if (!pool) pool = std::make_unique<PoolOfRank>(*transport_, rank, nodes_[node_of(rank)].geometry);
+  if (!pool) pool = std::make_unique<PoolOfRank>(*transport_, rank, directory_->geometry(node_of(rank)));
   return pool.get();
+}
+
+uint64_t Cluster::add_to_cell(int rank, LogOffset offset, int64_t amount) {
+  const uint32_t owner = node_of(rank);
+  if (owner == node()) return pool_.at<Word>(offset).add(amount);
+  // Shared pointers are part of the default mode, which must work without agents too. The rank then has to answer.
+  if (has_agent(owner)) return channel_->add(owner, offset, amount);
+  const PoolAccess addition{static_cast<uint64_t>(amount), offset, 0};
+  return object_from<uint64_t>(mailbox_->ask(rank, Mailbox::kPoolAccess, bytes_of(addition))());
+}
+
+bool Cluster::has_agent(uint32_t node) {
+  std::unique_lock lock(mutex_);
+  if (without_agent_.contains(node)) return false;
+  lock.unlock();
+  const auto failure = failure_of([&] { channel_->connect(node); });
+  if (!failure) return true;
+  warn_once(fmt::format("{}. Shared pointers and atomic mode now wait for that node's next MPI call", failure->what()));
+  lock.lock();
+  without_agent_.insert(node);
+  return false;
 }
 
 }  // namespace pmembb

@@ -1,5 +1,7 @@
 #include "rma/mailbox.hpp"
 
+#include <memory>
+
 namespace pmembb {
 namespace {
 
@@ -27,6 +29,17 @@ MPI_Request Mailbox::call(int rank, Topic topic, std::string_view message, void*
   check(PMPI_Irecv(reply, capacity, MPI_BYTE, rank, tag, comm_.get(), &request));
   send(rank, topic, tag, message);
   return request;
+}
+
+std::function<std::string()> Mailbox::ask(int rank, Topic topic, std::string_view message) {
+  auto reply = std::make_shared<std::string>(kLongestMessage, '\0');
+  return [reply, request = call(rank, topic, message, reply->data(), reply->size())]() mutable {
+    MPI_Status status;
+    int size = 0;
+    check(PMPI_Wait(&request, &status));
+    check(PMPI_Get_count(&status, MPI_BYTE, &size));
+    return reply->substr(0, size);
+  };
 }
 
 void Mailbox::send(int rank, Topic topic, int reply_tag, std::string_view message) {

@@ -8,12 +8,14 @@
 #include <string>
 #include <string_view>
 
+#include "base/bytes.hpp"
 #include "rma/communicator.hpp"
 
 namespace pmembb {
 
-// Small messages between any two ranks of a job, handled whenever the receiver is inside MPI. There is no thread: the
-// owner calls `poll` from MPI's progress loop. Thread-safe.
+// Small messages between any two ranks of a job, handled whenever the receiver is inside MPI. So a rank may wait for a
+// reply only from one that is in the same collective call. There is no thread: the owner calls `poll` from MPI's
+// progress loop. Thread-safe.
 class Mailbox {
  public:
   enum Topic : uint32_t { kCausalOrder, kPoolAccess, kHolderCall, kTopicCount };
@@ -34,6 +36,9 @@ class Mailbox {
   void post(int rank, Topic topic, std::string_view message) { send(rank, topic, 0, message); }
   // The request completes when the reply is in `reply`.
   MPI_Request call(int rank, Topic topic, std::string_view message, void* reply, size_t capacity);
+
+  // The same for a reply of any length up to that of a message. Returns the function that waits for it.
+  std::function<std::string()> ask(int rank, Topic topic, std::string_view message);
 
   // Handles what has arrived. With `thoroughly`, it also waits for another thread that is doing so.
   void poll(bool thoroughly) {
@@ -73,17 +78,5 @@ class Mailbox {
   std::atomic<bool> sending_ = false;
   std::list<Outgoing> outbox_;
 };
-
-template <typename T>
-std::string_view bytes_of(const T& object) {
-  return {reinterpret_cast<const char*>(&object), sizeof object};
-}
-
-template <typename T>
-T object_from(std::string_view bytes) {
-  T object{};
-  bytes.copy(reinterpret_cast<char*>(&object), sizeof object);
-  return object;
-}
 
 }  // namespace pmembb

@@ -34,19 +34,12 @@ class Window : public Transport {
 
   std::string_view name() const override { return targets_.empty() ? "software" : "rdma"; }
 
-  void get(int rank, LogOffset offset, void* target, size_t size) override {
+  void get(int rank, const PoolAccess& access, void* target) override {
+    const auto [token, offset, size] = access;
     check(PMPI_Get(target, size, MPI_BYTE, exposer(rank), static_cast<MPI_Aint>(offset), size, MPI_BYTE, window_));
   }
 
   void wait(int rank) override { check(PMPI_Win_flush(exposer(rank), window_)); }
-
-  uint64_t fetch_add(int rank, LogOffset offset, int64_t amount) override {
-    uint64_t old = 0;
-    check(
-        PMPI_Fetch_and_op(&amount, &old, MPI_UINT64_T, exposer(rank), static_cast<MPI_Aint>(offset), MPI_SUM, window_));
-    wait(rank);
-    return old;
-  }
 
  private:
   int exposer(int rank) const { return targets_.empty() ? rank : targets_[rank]; }
@@ -59,7 +52,7 @@ class Window : public Transport {
 
 std::unique_ptr<Transport> make_window(const Communicator& world, Pool& pool, std::vector<int> leaders, bool has_nics) {
   // A NIC needs the pool registered only once. Software needs every rank to expose it, so that a reader can choose one
-  // that is likely to be inside MPI.
+  // that is in the same call.
   if (has_nics) {
     auto window = Window::create(world, pool, std::move(leaders));
     if (!window || !window->built_on_messages()) return window;

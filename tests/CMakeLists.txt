@@ -20,20 +20,25 @@ add_executable(unit_test
   logstore/file/marks_test.cpp logstore/file/witness_test.cpp logstore/index/index_test.cpp
   logstore/index/snapshot_test.cpp logstore/log/damage_test.cpp logstore/log/power_loss_test.cpp
   logstore/pool/migration_test.cpp logstore/pool/pool_test.cpp)
-add_executable(drain_test logstore/drain/burst_drain_test.cpp logstore/drain/drain_test.cpp) # Those with threads.
+add_executable(drain_test # Those with threads.
+  fcoll/background_drain_test.cpp logstore/drain/burst_drain_test.cpp logstore/drain/drain_test.cpp rma/channel_test.cpp)
 foreach(program unit_test drain_test)
   target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
   target_compile_options(${program} PRIVATE -O1)
 endforeach()
+target_link_libraries(drain_test PRIVATE pmembb_node)
 target_compile_definitions(unit_test PRIVATE PMEMBB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 pmembb_test(unit LABELS unit COMMAND unit_test --gtest_filter=-PowerLoss.*)
 pmembb_test(unit.drain LABELS unit COMMAND drain_test)
 pmembb_test(unit.power_loss LABELS unit COMMAND unit_test --gtest_filter=PowerLoss.*)
 pmembb_test(layers LABELS unit COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers)
 
-# Needs clang, and the options of .ci/sanitizers.
-add_executable(pool_fuzzer EXCLUDE_FROM_ALL fuzz/pool_fuzzer.cpp)
-target_link_libraries(pool_fuzzer PRIVATE pmembb_logstore -fsanitize=fuzzer)
+# These need clang, and the options of .ci/sanitizers.
+foreach(fuzzer pool_fuzzer channel_fuzzer)
+  add_executable(${fuzzer} EXCLUDE_FROM_ALL fuzz/${fuzzer}.cpp)
+  target_link_libraries(${fuzzer} PRIVATE pmembb_logstore -fsanitize=fuzzer)
+endforeach()
+target_link_libraries(channel_fuzzer PRIVATE pmembb_channel)
 
 add_subdirectory(mpiio)
 add_subdirectory(model)

@@ -9,7 +9,7 @@ install(TARGETS pmembb)
 
 # The components look for it at ../../libexec from their own folder.
 add_executable(pmembb-agent agent.cpp)
-target_link_libraries(pmembb-agent PRIVATE pmembb_bursts)
+target_link_libraries(pmembb-agent PRIVATE pmembb_node)
 set_target_properties(pmembb-agent PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS pmembb-agent DESTINATION libexec)

@@ -1,13 +1,13 @@
-// pmembb-agent JOB PATH: finishes a job's bursts on one node when its ranks cannot. A rank starts it, with every signal
-// blocked. It ends when the job has, and as the pool's last user it then removes an empty default pool.
+// pmembb-agent: does for a job on one node what must not wait for a rank. A rank starts it, with every signal blocked.
+// It ends when the job has, and as the pool's last user it then removes an empty default pool.
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
 #include "base/error.hpp"
 #include "fcoll/agent.hpp"
-#include "fcoll/agent_link.hpp"
 
 namespace pmembb {
 namespace {
@@ -19,27 +19,30 @@ void leave_the_rank_behind() {
     inherited.push_back(std::stoi(item.path().filename()));
   }
   for (const int number : inherited) {
-    if (number > AgentLink::kListener) close(number);
+    if (number > AgentLink::kChannelListener) close(number);
   }
   std::filesystem::current_path("/");
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+  // Whatever the job's MPI does with libfabric, the agent needs its verbs alone, and no hooks in its own memory calls.
+  setenv("FI_PROVIDER", "verbs", 1);
+  setenv("FI_MR_CACHE_MONITOR", "disabled", 1);
 }
 
 }  // namespace
 }  // namespace pmembb
 
-int main(int argc, char** argv) {
+int main() {
   using namespace pmembb;
-  if (argc != 3) {
+  if (struct stat status{}; fstat(AgentLink::kListener, &status) != 0 || !S_ISSOCK(status.st_mode)) {
     std::fputs("pmembb-agent is started by the ranks of a job, and not by hand\n", stderr);
     return EXIT_FAILURE;
   }
   const auto failure = failure_of([&] {
     leave_the_rank_behind();
-    run_agent(std::stoull(argv[1], nullptr, 16), argv[2]);
+    run_agent(RankLinks::read_setup(), Descriptor(AgentLink::kChannelListener));
   });
   // A job that ends cleanly takes its default pool with it.
   if (!failure || failure->cause() == Cause::kNoSuchFile) return EXIT_SUCCESS;

@@ -44,7 +44,7 @@ Json drain_pools(Job& job, Communicator comm, const Arguments& arguments) {
 }
 
 Json drain_alone(const Arguments& arguments) {
-  Job job({}, {.path = arguments.path}, nullptr, "--path", false);
+  Job job({}, {.path = arguments.path}, {}, "--path", false);
   return drain_pools(job, {}, arguments);
 }
 
@@ -54,7 +54,7 @@ Json drain_as(Communicator world, Communicator group, const Arguments& arguments
   std::unique_ptr<Pool> own;
   const auto failure = failure_of([&] { own = open_existing_pool(arguments.path); });
   const bool has_pool = !failure || failure->cause() != Cause::kNoSuchFile;
-  Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, ProgressHook::completed, "--path", !has_pool);
+  Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, open_mpi::library(), "--path", !has_pool);
   const ProgressHook progress(job.cluster().mailbox());
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
     warn(line);

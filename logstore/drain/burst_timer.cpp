@@ -64,14 +64,13 @@ bool BurstTimer::serve(Watched& watched) {
   const bool overdue = age_of(log) >= kLongestBurst;
   if (!paused && !overdue) return false;
 
-  Word& wanted = log.entry().drain_wanted;
-  const auto lock = wanted != 0 && wanted.replace(1, 0) ? std::nullopt : DrainLock::try_take(log, false);
+  const auto lock = DrainLock::take_unless_wanted(log);
   if (!lock) return false;
   const auto file = watched.file.lock();
   if (!file || file->failure()) return true;
   const uint64_t intake = log.entry().intake;  // It grows with the first write after the drain has sealed the log.
   drain_bursts(*file, log, [&](const Extent&) {
-    return !stopping_ && wanted == 0 && (overdue || (log.entry().intake == intake && holds_ == 0));
+    return !stopping_ && !log.drain_wanted() && (overdue || (log.entry().intake == intake && holds_ == 0));
   });
   if (log.exists() && log.entry().intake == intake) watched.progress = log.progress();
   return false;

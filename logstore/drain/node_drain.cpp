@@ -16,7 +16,7 @@ constexpr uint64_t kStep = 16 * kMiB;
 }  // namespace
 
 bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
-  if (is_undecided(log.state())) throw InterruptedLog();
+  if (log.needs_joint_drain()) throw InterruptedLog();
   const uint64_t cut = log.seal();
   FileOffset start = drain.range.end;
   bool size_recorded = false;
@@ -28,8 +28,8 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
 
   FileOffset done = start;
   if (start < drain.range.end) {
-    FileIndex index(file.pool(), cut);
-    index.set_holders(std::array{Holder::of(log)});
+    FileIndex index(file.pool());
+    index.set_holders(std::array{Holder::of(log, cut)});
     index.refresh(FileIndex::Poll::kAll);
     FileOffset size = size_recorded ? file.real().status().size : kEndOfLog;
     index.limit_to_file_size(size);
@@ -42,7 +42,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       if (drain.dense_only && extent.size() < kDenseWrite && ++small_writes > kFewWrites) return false;
       if (drain.proceed && !drain.proceed(extent)) return false;
       // The program may truncate a closed file at any moment. The next drain then starts with its new size.
-      truncated = size_recorded && !file.has_handles() && file.real().status().size < size;
+      truncated = size_recorded && file.truncated_below(size);
       if (truncated) return false;
       own_change.renew();
       if (log.holds_bursts()) Witness(log).announce(extent);
@@ -69,7 +69,7 @@ bool free_drained_records(BufferedFile& file, FileLog& log, const std::function<
     file.real().status();  // Refreshes a client's cache of attributes.
     return std::ranges::any_of(Marks(file.real()).holders(), [&](const Mark& mark) { return mark != Mark::of(log); });
   };
-  if (!log.holds_bursts() && (is_undecided(log.state()) || (overlaps_others ? overlaps_others() : has_other_marks()))) {
+  if (!log.holds_bursts() && (log.needs_joint_drain() || (overlaps_others ? overlaps_others() : has_other_marks()))) {
     return false;
   }
   log.free_written();

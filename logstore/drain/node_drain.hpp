@@ -24,7 +24,7 @@ struct NodeDrain {
 };
 
 // The caller holds the drain lock. Returns whether the range was finished. Only a range from 0 counts as written.
-// Throws InterruptedLog if the log is undecided.
+// Throws InterruptedLog if the log needs a joint drain.
 bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain);
 
 // Frees what has been written, unless another log may hold some of the same bytes, and returns whether it has. This is

@@ -20,7 +20,9 @@ bool RangeWriter::request(Block& block, const Extent& rest) {
     std::erase_if(resolution.pieces,
                   [&](const Piece& piece) { return piece.end() <= index_.segment(piece.segment).written_below; });
   }
-  file_.counters().add(kBytesReadRemotely, block.payloads.request(resolution.pieces));
+  const uint64_t fetched = block.payloads.request(resolution.pieces);
+  file_.counters().add(kBytesReadRemotely, fetched);
+  has_fetched_ = has_fetched_ || fetched != 0;
   return true;
 }
 

@@ -23,6 +23,7 @@ class RangeWriter {
 
   // Returns the offset below which the range is done.
   FileOffset write(const Extent& range, const Gate& gate);
+  bool has_fetched() const { return has_fetched_; }
   // To be called once the bytes have been written back. Throws if another thread was told of a failure to do so.
   void require_nothing_lost() const;
 
@@ -40,6 +41,7 @@ class RangeWriter {
   FileIndex& index_;
   const uint64_t block_size_;
   const uint64_t earlier_failures_ = file_.write_back_failures();
+  bool has_fetched_ = false;  // From other nodes.
   std::array<Block, 2> blocks_;
   std::vector<iovec> parts_;
   std::vector<std::byte> gathered_;

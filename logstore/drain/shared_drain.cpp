@@ -19,8 +19,8 @@ void write_blocks(BufferedFile& file, FileLog& log) {
   const uint64_t cut = offer.cut;
   const FileOffset end = offer.end;
   const uint64_t block_size = round_up(kSmallestBlock, std::max(file.real().block_size(), kPage));
-  FileIndex index(file.pool(), cut);
-  index.set_holders(std::array{Holder::of(log)});
+  FileIndex index(file.pool());
+  index.set_holders(std::array{Holder::of(log, cut)});
   index.refresh(FileIndex::Poll::kAll);
   RangeWriter writer(file, index, block_size);
   Witness witness(log);
@@ -59,7 +59,7 @@ bool write_with_helpers(BufferedFile& file, FileLog& log, uint64_t cut, FileOffs
 DrainLock help_until_locked(BufferedFile& file, FileLog& log) {
   Pool& pool = log.pool();
   DrainOffer& offer = offer_of(log);
-  for (;; pool.pause(true)) {
+  for (;; pool.pause()) {
     if (auto lock = DrainLock::try_take(log, true)) return std::move(*lock);
     if (offer.rest == 0 || offer.helpers >= kMostHelpers || !pool.locks().try_begin_helping(log.name())) continue;
     // An offer that is open now stays the same until this process has stopped helping. The holder meets a failure
@@ -77,7 +77,7 @@ void dismiss_helpers(const FileLog& log) {
   offer.rest = 0;
   // A helper announces itself before it looks at the offer, and this looks for helpers after closing it.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  while (log.pool().locks().anyone_helping(log.name())) log.pool().pause(true);
+  while (log.pool().locks().anyone_helping(log.name())) log.pool().pause();
   offer.end = 0;
 }
 

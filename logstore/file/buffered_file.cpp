@@ -51,8 +51,7 @@ void BufferedFile::count_handles(int change) {
 }
 
 bool BufferedFile::abandoned() const {
-  return !has_handles() && !real_->opened_nameless() && real_->status().deleted &&
-         !pool_.locks().open_elsewhere(real_->id().inode);
+  return !has_handles() && !real_->opened_nameless() && real_->status().deleted && !open_on_node();
 }
 
 bool BufferedFile::mark(const FileLog& log) {
@@ -149,6 +148,11 @@ void BufferedFile::note_lost_write(const Error& failure) {
 std::optional<Error> BufferedFile::take_lost_write() {
   const std::lock_guard lock(mutex_);
   return std::exchange(lost_write_, std::nullopt);
+}
+
+bool BufferedFile::has_lost_write() const {
+  const std::lock_guard lock(mutex_);
+  return lost_write_.has_value();
 }
 
 void BufferedFile::remove_if_unused(FileLog log) {

@@ -47,6 +47,9 @@ class BufferedFile {
   // If not, this process has only come across the file in the pool.
   bool opened_by_program() const { return opened_by_program_; }
   bool has_handles() const { return handles_ != 0; }
+  bool open_on_node() const { return has_handles() || pool_.locks().open_elsewhere(real_->id().inode); }
+  // Whether the program has closed it and then made it shorter than `size`, which it may do at any moment.
+  bool truncated_below(FileOffset size) const { return !open_on_node() && real_->status().size < size; }
   // Deleted, and open nowhere on this node: nobody can ever read its data. One that was opened without a name may yet
   // be given one.
   bool abandoned() const;
@@ -82,6 +85,7 @@ class BufferedFile {
   // Keeps a failure in the same way. A burst that has missed its turn may yet land on later writes.
   void note_lost_write(const Error& failure);
   std::optional<Error> take_lost_write();
+  bool has_lost_write() const;
 
   // Removes the log and its mark, if it is empty and has no writers.
   void remove_if_unused(FileLog log);
@@ -90,7 +94,7 @@ class BufferedFile {
   // Takes the remaining steps for a log that is leaving. Anyone may, any number of times.
   void finish_leaving(FileLog log);
 
-  // The failure of a background drain, kept for the next call that can return it.
+  // The failure of a drain behind the program, kept for the next call that can return it.
   void set_failure(const std::optional<Error>& failure);
   std::optional<Error> failure() const;
 
@@ -101,7 +105,9 @@ class BufferedFile {
   // `error`, with what became of the data and how to finish the job.
   Error drain_error(const Error& error) const;
   // The same, unless `error` has a line of its own for the user already.
-  Error explained(const Error& error) const { return error.is_untold() ? error : drain_error(error); }
+  Error explained(const Error& error) const {
+    return error.is_untold() && error.cause() != Cause::kUnreachable ? error : drain_error(error);
+  }
 
  private:
   Pool& pool_;

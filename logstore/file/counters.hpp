@@ -26,13 +26,15 @@ struct CounterName {
 
 inline constexpr std::array<CounterName, kCounterCount> kCounterNames{{
     {"bytes_logged", "Bytes that this process has appended to the log"},
-    {"bytes_drained", "Bytes that this process has moved from a log to the real file"},
+    {"bytes_drained", "Bytes that this process, or its agent for it, has moved from a log to the real file"},
     {"bytes_read_remotely", "Bytes that this process has fetched from other nodes' logs"},
     {"bytes_written_through", "Bytes that this process has written past the log"},
     {"nanoseconds_blocked", "Time that the program has waited for drains"},
     {"nanoseconds_draining", "Time that this process has spent moving data to the real file"},
     {"pool_full", "Times that a write has found the pool full"},
 }};
+
+using Figures = std::array<uint64_t, kCounterCount>;
 
 // What one process has done with one file. Thread-safe.
 class Counters {
@@ -54,6 +56,15 @@ class Counters {
   // Cheaper, for a counter that no other thread adds to.
   void add_alone(Counter counter, uint64_t amount) {
     values_[counter].store((*this)[counter] + amount, std::memory_order_relaxed);
+  }
+  void add(const Figures& figures) {
+    for (size_t counter = 0; counter < kCounterCount; ++counter) add(Counter{counter}, figures[counter]);
+  }
+  // Sets them to zero.
+  Figures take() {
+    Figures figures{};
+    for (size_t counter = 0; counter < kCounterCount; ++counter) figures[counter] = values_[counter].exchange(0);
+    return figures;
   }
   uint64_t operator[](size_t counter) const { return values_[counter].load(std::memory_order_relaxed); }
 

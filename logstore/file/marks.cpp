@@ -62,20 +62,10 @@ std::vector<std::string> list_folder(const RealFile& file) {
   return names;
 }
 
-// Changing attributes needs write permission, which the file's mode may deny even to a program that has it open for
-// writing. Returns 0 or an errno value.
+// Returns 0 or an errno value.
 template <typename Change>
 int change_attribute(const RealFile& file, Change&& change) {
-  const int number = file.descriptor().get();
-  if (change(number) == 0) return 0;
-  const int reason = errno;
-  struct stat status{};
-  if (reason != EACCES || fstat(number, &status) != 0) return reason;
-  // If the permission is there now, another rank has lent it, and will take it back.
-  const bool lent = (status.st_mode & S_IWUSR) == 0 && fchmod(number, status.st_mode | S_IWUSR) == 0;
-  const int second_reason = change(number) == 0 ? 0 : errno;
-  if (lent) fchmod(number, status.st_mode);
-  return second_reason;
+  return RealFile::with_write_permission(file.descriptor(), [&] { return change(file.descriptor().get()); });
 }
 
 bool set_attribute(const RealFile& file, const std::string& name, const std::string& value = "") {

@@ -74,6 +74,28 @@ std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path, Write
   return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY, 0, writers);
 }
 
+std::unique_ptr<RealFile> RealFile::reopen(const Descriptor& file, const std::string& path, Writers writers) {
+  const int flags = retrying([&] { return fcntl(file.get(), F_GETFL); });
+  Descriptor own;
+  const auto open = [&] { return (own = open_widely(file.link(), flags & O_ACCMODE)) ? 0 : -1; };
+  if (const int reason = flags < 0 ? errno : with_write_permission(file, open)) {
+    throw Error::system("cannot open", path, reason);
+  }
+  return std::make_unique<RealFile>(std::move(own), path, writers);
+}
+
+int RealFile::with_write_permission(const Descriptor& file, const std::function<int()>& call) {
+  if (call() == 0) return 0;
+  const int reason = errno;
+  struct stat status{};
+  if (reason != EACCES || fstat(file.get(), &status) != 0) return reason;
+  // If the permission is there now, another process has lent it, and will take it back.
+  const bool lent = (status.st_mode & S_IWUSR) == 0 && fchmod(file.get(), status.st_mode | S_IWUSR) == 0;
+  const int second_reason = call() == 0 ? 0 : errno;
+  if (lent) fchmod(file.get(), status.st_mode);
+  return second_reason;
+}
+
 std::string RealFile::path() const {
   std::array<char, PATH_MAX> text;
   const ssize_t size = retrying([&] { return readlink(file_.link().c_str(), text.data(), text.size()); });

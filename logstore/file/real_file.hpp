@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -36,6 +37,10 @@ class RealFile {
   // For writing if that is allowed, else for reading.
   static std::unique_ptr<RealFile> open_to_drain(const std::string& path, Writers writers = Writers::kThisNode);
 
+  // For writing to a file that another process has open. The system reports a failed write-back once for each open, so
+  // with a shared one, either process could take that news away from the other.
+  static std::unique_ptr<RealFile> reopen(const Descriptor& file, const std::string& path, Writers writers);
+
   const FileId& id() const { return id_; }
   // As with O_TMPFILE.
   bool opened_nameless() const { return opened_nameless_; }
@@ -59,6 +64,10 @@ class RealFile {
   bool readable() const { return access_ != O_WRONLY; }
   // The same, through a new descriptor, if this one is only for reading.
   void make_writable();
+
+  // Makes a call that needs write permission, which the file's mode may deny even to a program that has it open for
+  // writing. The call returns 0 on success. This returns 0 or an errno value.
+  static int with_write_permission(const Descriptor& file, const std::function<int()>& call);
 
   // Returns less than `size` only at the end of the file.
   uint64_t read(FileOffset offset, std::byte* target, uint64_t size) const;

@@ -138,8 +138,8 @@ bool FileIndex::validate() {
 
 void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
   const SegmentEntry& entry = item.entry;
-  if (entry.generation > cut_ || !entry.intact()) return;
   const Holder& holder = snapshots_[snapshot].holder();
+  if (entry.generation > holder.cut || !entry.intact()) return;
   const Geometry& geometry = holder.geometry(pool_);
   const auto [place, added] = segment_numbers_.try_emplace(uint64_t{snapshot} << 32 | item.index, segments_.size());
   const uint32_t number = place->second;

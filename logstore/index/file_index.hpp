@@ -81,9 +81,8 @@ class FileIndex {
   // This many summaries take about 16 MiB. A pool of under 2 GiB has a budget in proportion.
   static constexpr uint64_t kBudget = 32768;
 
-  // Segments of later generations than `cut` are ignored.
-  explicit FileIndex(Pool& pool, uint64_t cut = UINT64_MAX, uint64_t budget = kBudget)
-      : pool_(pool), cut_(cut), budget_(std::min(budget, pool.geometry().size / (64 * kKiB))) {}
+  explicit FileIndex(Pool& pool, uint64_t budget = kBudget)
+      : pool_(pool), budget_(std::min(budget, pool.geometry().size / (64 * kKiB))) {}
 
   // Returns whether they differ from before, and then the next refresh must be of `kAll`.
   bool set_holders(std::span<const Holder> holders);
@@ -107,6 +106,8 @@ class FileIndex {
   // Returns whether records have been freed on another node.
   bool refresh(Poll poll) { return (poll == Poll::kAll || !current(poll)) && update(poll); }
   bool validate();
+  // For after a failure, which may have left parts of it half read. The next refresh starts afresh.
+  void distrust() { stale_ = true; }
 
   // Hides what a truncation to `size` has removed from files that were closed before it.
   void limit_to_file_size(FileOffset size) { file_size_limit_ = size; }
@@ -169,7 +170,6 @@ class FileIndex {
   Stamp stamp_of(const Piece& piece);
 
   Pool& pool_;
-  const uint64_t cut_;
   const uint64_t budget_;
   uint64_t patience_ = UINT64_MAX;
   Extent scope_;

@@ -36,14 +36,6 @@ void LogSnapshot::get_polled() {
   holder_.get(*pool_, holder_.geometry(*pool_).file(holder_.slot) + offsetof(FileEntry, polled), &latest_);
 }
 
-Extent LogSnapshot::bounds_of(Pool& pool, const Holder& holder) {
-  if (holder.slot >= holder.geometry(pool).file_count) return kNowhere;
-  LogSnapshot snapshot(pool, holder);
-  snapshot.get_polled();
-  holder.wait();
-  return snapshot.latest_.token == holder.token ? snapshot.latest_.bounds.extent() : kNowhere;
-}
-
 void LogSnapshot::start_poll() {
   get_polled();
   if (open_.empty()) return;

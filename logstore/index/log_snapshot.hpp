@@ -30,8 +30,6 @@ class LogSnapshot {
 
   // Of all the sealed segments, copied or not.
   Extent bounds() const { return seen_.bounds.extent(); }
-  // The same without a snapshot, for a log that is frozen.
-  static Extent bounds_of(Pool& pool, const Holder& holder);
   bool empty() const { return items_.empty() && bounds().empty(); }
 
   // A table of more than `most` entries is copied in part: the open segments, and the sealed ones that meet `extent`.

@@ -59,11 +59,11 @@ uint64_t Payloads::request(std::span<const Piece> pieces) {
   for (Stretch* stretch : missing) {
     const uint64_t size = stretch->end - stretch->first;
     if (stretch->bytes == nullptr) stretch->bytes = std::exchange(space, space + size);
-    RemotePool* remote = index_.holder_of(stretch->segment).remote;
+    const Holder& holder = index_.holder_of(stretch->segment);
     index_.depend_on(stretch->segment);
-    if (std::ranges::find(awaited_, remote) == awaited_.end()) awaited_.push_back(remote);
-    remote->get(remote->geometry().payload(index_.segment(stretch->segment).index) + stretch->first, stretch->bytes,
-                size);
+    if (std::ranges::find(awaited_, holder.remote) == awaited_.end()) awaited_.push_back(holder.remote);
+    const LogOffset payload = holder.remote->geometry().payload(index_.segment(stretch->segment).index);
+    holder.get(index_.pool(), payload + stretch->first, stretch->bytes, size);
     moved += size;
   }
   return moved;

@@ -9,8 +9,10 @@ class DrainLock {
  public:
   // `urgent` asks a background drain that holds the lock to give way.
   static std::optional<DrainLock> try_take(const FileLog& log, bool urgent);
-  static DrainLock take(const FileLog& log, bool urgent = true);
-  // Gives up after `patience`, and calls no MPI meanwhile.
+  // For a drain behind the program, which leaves the lock to whoever waits for it.
+  static std::optional<DrainLock> take_unless_wanted(const FileLog& log);
+  static DrainLock take(const FileLog& log);
+  // Gives up after `patience`.
   static std::optional<DrainLock> take_within(const FileLog& log, uint64_t patience);
 
  private:

@@ -129,7 +129,14 @@ bool FileLog::add_writers(int count) {
   return true;
 }
 
-bool FileLog::frozen() const { return exists() && entry().frozen != 0 && pool_->locks().drain_locked(name()); }
+bool FileLog::frozen() const {
+  return exists() && (entry().joint_flags & FileEntry::kFrozen) != 0 && pool_->locks().drain_locked(name());
+}
+
+void FileLog::set_joint_flag(uint64_t flag, bool on) const {
+  Word& flags = entry().joint_flags;
+  flags = on ? flags | flag : flags & ~flag;
+}
 
 void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summary) {
   const Change change(*this);
@@ -228,12 +235,14 @@ void FileLog::advance(uint64_t cut, FileOffset offset) {
   }
 }
 
-std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool share) {
+std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool share,
+                                    const std::function<bool()>& proceed) {
   std::vector<Damage> found;
   for (const Segment& segment : segments()) {
     Word& verdict = segment.entry().verdict;
     const bool elsewhere = !segment.live().empty() && (segment.live() & range).empty();
     if (!segment.state().sealed() || segment.entry().generation > cut || elsewhere) continue;
+    if (proceed && verdict != static_cast<uint64_t>(Verdict::kSound) && !proceed()) break;
     const bool mine =
         verdict.replace(static_cast<uint64_t>(Verdict::kUnchecked), static_cast<uint64_t>(Verdict::kClaimed));
     if (verdict == static_cast<uint64_t>(Verdict::kSound)) continue;

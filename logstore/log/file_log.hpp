@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -68,6 +69,12 @@ class FileLog {
   std::optional<Segment> next_segment();
   // Whether a process that is alive has frozen it, and has not thawed it yet.
   bool frozen() const;
+  // Whether aggregators on other nodes may be writing its records.
+  bool exposed() const { return exists() && (entry().joint_flags & FileEntry::kExposed) != 0; }
+  // For the holder of the drain lock: whether an earlier joint drain has left it unfit for a drain by the node alone.
+  bool needs_joint_drain() const { return is_undecided(state()) || exposed(); }
+  // Whether someone waits for the drain lock.
+  bool drain_wanted() const { return entry().drain_wanted != 0; }
 
   // Seals every segment, and returns the greatest generation among them. The segments up to that generation hold
   // everything that happened before any of their records.
@@ -86,27 +93,31 @@ class FileLog {
 
   // The rest needs the drain lock.
 
+  void set_joint_flag(uint64_t flag, bool on) const;
   // Notes that the segments up to generation `cut` have been written below `offset`.
   void advance(uint64_t cut, FileOffset offset);
   // Frees what has been written. Only `free_drained_records` knows when that is safe.
   void free_written();
-  // Seals it and forbids new segments, unless it is out of service. Returns whether it has.
-  bool freeze();
+  // Seals it and forbids new segments, unless it is out of service. Returns what `seal` does.
+  uint64_t freeze();
+  // Freezes it and makes it prepared. A commit will free the segments up to generation `cut` below `end`.
+  void prepare(uint64_t joint_drain, uint64_t cut, FileOffset end);
   // Moves the log to its next state, and frees the records that this allows. Throws if the event cannot happen.
-  // Preparing and committing need the id of their joint drain.
-  void take_step(LogEvent event, uint64_t joint_drain = 0);
+  void take_step(LogEvent event);
   // Rebuilds what the processes of a job that has ended knew of the log.
   void recover();
 
   // Checks the sealed segments up to `cut` within `range` that nobody has checked. With `share`, it leaves those that
-  // another process is checking.
-  std::vector<Damage> verify(uint64_t cut, const Extent& range, bool share = false);
+  // another process is checking. It asks `proceed` before each.
+  std::vector<Damage> verify(uint64_t cut, const Extent& range, bool share = false,
+                             const std::function<bool()>& proceed = {});
 
  private:
   class Change;
 
   // These need the log's lock.
   void apply(LogEvent event, uint64_t joint_drain = 0);
+  bool plan_freeing(const std::function<FileOffset(const Segment&)>& limit_of);
   void free_records();
   void flush_segment_table() const;
   uint64_t seal_segments();

@@ -7,9 +7,10 @@ int broken_invariant(const FileLog& log) {
   const FileEntry& entry = log.entry();
   const std::vector<Segment> segments = log.segments();
   const auto all = [&](auto&& holds) { return std::ranges::all_of(segments, holds); };
-  if (state == LogState::kGone || state == LogState::kLeaving || state == LogState::kCommitted) {
-    if (!segments.empty()) return 1;
-  }
+  const auto nothing_to_free = [&](const Segment& segment) {
+    return state != LogState::kGone && freeable_below(entry, segment.entry()) <= segment.entry().freed_below;
+  };
+  if (state != LogState::kFreeing && !all(nothing_to_free)) return 1;
   if (state == LogState::kGone || state == LogState::kLeaving || state == LogState::kSetAside) return 0;
   if (state == LogState::kFreeing) return 2;
 

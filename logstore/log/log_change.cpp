@@ -32,8 +32,7 @@ void FileLog::apply(LogEvent event, uint64_t joint_drain) {
   if (!to) throw Error(Cause::kIo, "the log of {} is {}, and cannot take this step", quote(path()), name_of(from));
   FileEntry& entry = this->entry();
   if (event == LogEvent::kFreeze || event == LogEvent::kThaw) {
-    entry.frozen = event == LogEvent::kFreeze ? 1 : 0;
-    return;
+    return set_joint_flag(FileEntry::kFrozen, event == LogEvent::kFreeze);
   }
   if (to == LogState::kGone) {
     entry.polled.token = 0;
@@ -63,7 +62,7 @@ void FileLog::free_records() {
   entry().polled.epoch = round_up(entry().polled.epoch + 1, 2) + (is_undecided(state) ? 1 : 0);  // Before any reuse.
   std::vector<uint32_t> released;
   for (Segment& segment : segments()) {
-    const FileOffset limit = freeable_below(state, segment.entry());
+    const FileOffset limit = freeable_below(entry(), segment.entry());
     if (limit == kEndOfLog) {
       segment.seal();  // Waits for a record that is being added.
       segment.release();
@@ -87,47 +86,62 @@ void FileLog::flush_segment_table() const {
 
 void FileLog::finish_interrupted_change() { const Change change(*this); }
 
-void FileLog::free_written() {
-  const Change change(*this);
-  if (!live()) return;
+// Were a newer record to go before an older one, a crash would replay the older over it. So all the new limits are
+// persistent before the one word that puts them in force. Returns whether they free anything.
+bool FileLog::plan_freeing(const std::function<FileOffset(const Segment&)>& limit_of) {
   bool any = false;
   for (Segment& segment : segments()) {
     SegmentEntry& entry = segment.entry();
-    const FileOffset written = segment.state().sealed() ? entry.written_below : FileOffset{0};
-    const FileOffset next = written <= entry.freed_below ? entry.freed_below
-                            : written < entry.end        ? written
-                                                         : kEndOfLog;
+    const FileOffset limit = limit_of(segment);
+    const FileOffset next = limit <= entry.freed_below ? entry.freed_below : limit < entry.end ? limit : kEndOfLog;
     any = any || next != entry.freed_below;
     if (next == entry.freed_below && next == entry.next_freed_below) continue;
     entry.next_freed_below = next;
     pool_->medium().flush(&entry, kCacheLine);
   }
-  if (!any) return;  // A new epoch would make every reader start again.
-  // Were a newer record to go before an older one, a crash would replay the older over it. So all the new limits are
-  // persistent before the one word that puts them in force.
   pool_->medium().fence();
+  return any;
+}
+
+void FileLog::free_written() {
+  const Change change(*this);
+  const auto written = [](const Segment& segment) {
+    return segment.state().sealed() ? segment.entry().written_below : FileOffset{0};
+  };
+  if (!live() || !plan_freeing(written)) return;  // A new epoch would make every reader start again.
   apply(LogEvent::kBeginFreeing);
   free_records();
 }
 
-bool FileLog::freeze() {
+uint64_t FileLog::freeze() {
   const Change change(*this);
-  if (!live()) return false;
-  seal_segments();
+  if (!live()) return 0;
+  const uint64_t cut = seal_segments();
   apply(LogEvent::kFreeze);
-  return true;
+  return cut;
 }
 
-void FileLog::take_step(LogEvent event, uint64_t joint_drain) {
+void FileLog::prepare(uint64_t joint_drain, uint64_t cut, FileOffset end) {
   const Change change(*this);
   if (!change) return;
-  apply(event, joint_drain);
+  if (state() == LogState::kOpen) {
+    seal_segments();
+    apply(LogEvent::kFreeze);
+  }
+  plan_freeing([&](const Segment& segment) { return segment.entry().generation <= cut ? end : 0; });
+  apply(LogEvent::kPrepare, joint_drain);
+}
+
+void FileLog::take_step(LogEvent event) {
+  const Change change(*this);
+  if (!change) return;
+  apply(event, joint_drain_of(entry()));
   if (event == LogEvent::kCommit || event == LogEvent::kLeave) free_records();
 }
 
 bool FileLog::leave_if_unused() {
   const Change change(*this);
-  if (state() != LogState::kOpen || entry().polled.writers != 0 || !segments().empty()) return false;
+  if (state() != LogState::kOpen || exposed() || entry().polled.writers != 0 || !segments().empty()) return false;
   apply(LogEvent::kLeave);
   return true;
 }
@@ -148,7 +162,9 @@ void FileLog::recover() {
   }
   free_records();
   entry.polled.writers = 0;
+  entry.joint_flags = 0;
   entry.drain_wanted = 0;
+  entry.background_requests = 0;
   entry.next_write_behind = 0;
   entry.closed_at = 0;
   entry.recovered_by = pool_->job();

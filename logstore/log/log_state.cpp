@@ -47,9 +47,16 @@ std::optional<LogState> next_state(LogState state, LogEvent event) {
   return std::nullopt;
 }
 
-FileOffset freeable_below(LogState state, const SegmentEntry& segment) {
-  if (state == LogState::kCommitted || state == LogState::kLeaving) return kEndOfLog;
-  return state == LogState::kFreeing && segment.next_freed_below.valid() ? segment.next_freed_below : FileOffset{0};
+FileOffset freeable_below(const FileEntry& log, const SegmentEntry& segment) {
+  const LogState state = stored_state(log);
+  if (state == LogState::kLeaving) return kEndOfLog;
+  return state == LogState::kFreeing || state == LogState::kCommitted ? planned_limit(log, segment) : 0;
+}
+
+FileOffset planned_limit(const FileEntry& log, const SegmentEntry& segment) {
+  // A joint drain of format 1 has no id, and takes every record.
+  if (is_undecided(stored_state(log)) && joint_drain_of(log) == 0) return kEndOfLog;
+  return segment.next_freed_below.valid() ? segment.next_freed_below : FileOffset{0};
 }
 
 LogState stored_state(const FileEntry& entry) {

@@ -13,9 +13,9 @@ enum class LogState {
   kGone,
   kOpen,       // It takes records.
   kFreeing,    // Records that this node has drained by itself are going, all of them or after a crash none.
-  kFrozen,     // A joint drain is reading it. If the process that froze it dies, it is open again.
-  kPrepared,   // That drain has put all of its records in the real file. They go if any log of that drain commits.
-  kCommitted,  // Every log of that drain was prepared. Its records count no more, and it is the others' evidence.
+  kFrozen,     // It takes no records, for a joint drain's sake. If the process that froze it dies, it is open again.
+  kPrepared,   // That drain has put its records up to a cut in the real file. They go if any log of that drain commits.
+  kCommitted,  // Every log of that drain was prepared. Those records count no more, and it is the others' evidence.
   kLeaving,    // It is empty or discarded, and its mark is being removed.
   kSetAside,   // Someone else has changed the file. Its records are kept, but are not replayed.
 };
@@ -39,7 +39,9 @@ enum class LogEvent {
 std::optional<LogState> next_state(LogState state, LogEvent event);
 
 // The one decision on which records may be freed: a segment's bytes below the file offset that this returns.
-FileOffset freeable_below(LogState state, const SegmentEntry& segment);
+FileOffset freeable_below(const FileEntry& log, const SegmentEntry& segment);
+// What that is, or will be after a commit, for a log that is freeing or undecided.
+FileOffset planned_limit(const FileEntry& log, const SegmentEntry& segment);
 
 // Whether a log's records can be trusted only after a look at the other logs of its joint drain.
 inline bool is_undecided(LogState state) { return state == LogState::kPrepared || state == LogState::kCommitted; }

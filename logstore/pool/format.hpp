@@ -67,8 +67,9 @@ struct PoolState {
   alignas(kCacheLine) Word ready;  // Nonzero: the pool stays when a job ends.
   Word boot;
   Word last_generation;
-  Word lowest_free;  // Where to look for a free segment first.
-  Word drain_clock;  // When the background drain may write next, under a rate cap.
+  Word lowest_free;          // Where to look for a free segment first.
+  Word drain_clock;          // When the background drain may write next, under a rate cap.
+  Word background_failures;  // Counts them, so that ranks ask their agent only after one.
 
   alignas(kCacheLine) Word clock_offset;
   Word segments_in_use;  // No entry at or past these indexes is taken.
@@ -148,13 +149,19 @@ struct FileEntry {
     Zone bounds;   // Of what the sealed segments hold.
   } polled;
 
-  alignas(kCacheLine) Word frozen;  // Nonzero: the holder of the drain lock forbids new segments.
-  Word drain_wanted;                // Asks a background drain to give way.
-  Word intake;                      // Bytes of log space handed to writers, ever.
-  Word next_write_behind;           // The intake at which write-behind is next worth trying.
-  Word closed_at;                   // On the monotonic clock: when a close last left data in the log.
-  Word recovered_by;                // The job that last ran recovery on it.
+  // The holder of the drain lock forbids new segments.
+  static constexpr uint64_t kFrozen = 1;
+  // Other nodes' aggregators may be writing its records, even if the drain lock is free.
+  static constexpr uint64_t kExposed = 2;
+
+  alignas(kCacheLine) Word joint_flags;
+  Word drain_wanted;       // Asks a background drain to give way.
+  Word intake;             // Bytes of log space handed to writers, ever.
+  Word next_write_behind;  // The intake at which write-behind is next worth trying.
+  Word closed_at;          // On the monotonic clock: when a close last left data in the log.
+  Word recovered_by;       // The job that last ran recovery on it.
   Word kind;
+  Word background_requests;  // Counts those that the agent has yet to meet. 0 cancels them.
 };
 
 using PathEntry = std::array<char, PATH_MAX>;

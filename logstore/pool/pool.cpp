@@ -10,10 +10,10 @@
 
 namespace pmembb {
 
-Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank) {
+Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank), agent_(options.agent) {
   for (bool attached = false; !attached;) {
     file_ = std::make_unique<PoolFile>(options.path, options.create);
-    locks_ = std::make_unique<PoolLocks>(*file_, job_);
+    locks_ = std::make_unique<PoolLocks>(*file_, agent_ ? agent_of(job_) : job_);
     std::unique_lock lock(*file_, std::defer_lock);
     if (const auto failure = failure_of([&] { lock.lock(); })) {
       if (attach_past_stopped_holder(options)) return;
@@ -187,9 +187,6 @@ void Pool::require_sound_tables() const {
   }
 }
 
-void Pool::pause(bool quietly) const {
-  if (progress_ && !quietly) progress_();
-  std::this_thread::sleep_for(std::chrono::microseconds(50));
-}
+void Pool::pause() { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
 
 }  // namespace pmembb

@@ -12,11 +12,15 @@
 
 namespace pmembb {
 
+// The id under which a job's agent holds the pool's locks. It does not keep its job alive.
+inline uint64_t agent_of(uint64_t job) { return ~job; }
+
 struct PoolOptions {
   std::string path;
   uint64_t size = 0;  // 0 for the default.
   uint64_t job = 0;   // Random, and the same in all processes of a job.
   uint32_t rank = 0;
+  bool agent = false;  // The process is the job's agent, and not a rank.
   bool create = true;
   bool ready = true;  // Whether a pool that is created or opened under a named path is to outlive its users.
   bool wipe = false;  // Formats anew, whatever the file or the device holds.
@@ -36,6 +40,7 @@ class Pool {
   uint64_t id() const { return at<PoolHeader>(LogOffset{0}).id; }
   uint64_t job() const { return job_; }
   uint32_t rank() const { return rank_; }
+  bool is_agent_of(uint64_t job) const { return agent_ && job == job_; }
   const Geometry& geometry() const { return *geometry_; }
   Medium& medium() const { return *medium_; }
   PoolFile& file() const { return *file_; }
@@ -76,9 +81,8 @@ class Pool {
 
   bool job_alive(uint64_t job) const { return locks_->job_alive(job); }
 
-  // Sleeps briefly, in a wait for another process. Unless `quietly`, it first lets this one serve others.
-  void pause(bool quietly = false) const;
-  void set_progress(std::function<void()> progress) { progress_ = std::move(progress); }
+  // Sleeps briefly, in a wait for another process.
+  static void pause();
 
  private:
   void attach(const PoolOptions& options);
@@ -87,13 +91,13 @@ class Pool {
 
   uint64_t job_;
   uint32_t rank_;
+  bool agent_;
   std::unique_ptr<PoolFile> file_;
   std::unique_ptr<PoolLocks> locks_;
   std::unique_ptr<Medium> medium_;
   std::optional<Geometry> geometry_;
   std::optional<Clock> clock_;
   std::vector<std::atomic<bool>> faulted_in_;
-  std::function<void()> progress_;
 };
 
 }  // namespace pmembb

@@ -56,7 +56,7 @@ void Segment::seal() {
       summarize(!abandoned);
       entry().state = (seen.bits & ~SegmentState::kBusy) | SegmentState::kSealed;
     } else {
-      pool_->pause(true);
+      pool_->pause();
     }
   }
 }

@@ -13,8 +13,9 @@ constexpr uint64_t kShare = 256 * kMiB;
 
 using Assignment = std::map<FileOffset, std::tuple<FileOffset, uint32_t, uint32_t>>;  // first: end, node, rank
 
-// Runs the plan on every rank, with one run of data on each node.
-Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const DrainHints& hints = {}) {
+// Runs the plan on every rank, with one run of data on each node. A slow link is between nodes 0 and 1.
+Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const DrainHints& hints = {},
+                  bool slow_link = false) {
   const Extent span{held_by(0).start, held_by(kNodes - 1).bounds().end};
   const auto plan = [&](uint32_t node, uint32_t rank) {
     return DrainPlan(span, kPage, hints, {node, kNodes, rank, kRanksPerNode});
@@ -29,7 +30,9 @@ Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const Dr
     entry.bytes = run.bytes();
     entry.stride = run.stride;
     entry.shape = uint64_t{1} << 32 | run.length;
-    std::ranges::transform(best, plan(node, 0).bids({&entry, 1}), best.begin(), std::ranges::max);
+    std::vector<DrainPlan::SlowHolder> slow;
+    if (slow_link && node < 2) slow.push_back({held_by(1 - node).bounds(), held_by(1 - node).bytes(), 4});
+    std::ranges::transform(best, plan(node, 0).bids({&entry, 1}, slow), best.begin(), std::ranges::max);
   }
   Assignment domains;
   for (uint32_t rank = 0; rank < kNodes * kRanksPerNode; ++rank) {
@@ -60,6 +63,24 @@ TEST(DrainPlan, SharesInterleavedDataEvenly) {
   const auto bytes = bytes_by_rank(assign(strided));
   ASSERT_EQ(bytes.size(), kNodes * kRanksPerNode);
   for (const auto& [rank, share] : bytes) EXPECT_NEAR(share, 47008.0 * 5000 / kRanksPerNode, 12 * kMiB);
+}
+
+TEST(DrainPlan, KeepsInterleavedDataOffASlowLinkAndSegmentedDataOnItsNode) {
+  std::map<uint32_t, uint64_t> bytes;
+  for (const auto& [first, rest] : assign(strided, {}, true)) bytes[std::get<1>(rest)] += std::get<0>(rest) - first;
+  EXPECT_EQ(bytes[0] + bytes[1], 0);
+  EXPECT_NEAR(bytes[2], bytes[3], bytes[2] / 4);
+  EXPECT_EQ(assign(segmented, {}, true), assign(segmented));
+}
+
+TEST(DrainPlan, KnowsHowFarEachHolderIsWrittenAfterAnEarlyStop) {
+  const DrainPlan plan({0, 4 * kMiB}, kMiB, {}, {0, 2, 0, 1});
+  const std::vector<uint64_t> winners{0, 0, 1, 1};
+  ASSERT_EQ(plan.domain_count(), winners.size());
+  const std::vector<FileOffset> done{kMiB + 5, 3 * kMiB};
+  EXPECT_EQ(plan.written_below(winners, done, {0, 4 * kMiB}), kMiB + 5);
+  EXPECT_EQ(plan.written_below(winners, done, {2 * kMiB, 4 * kMiB}), 3 * kMiB);
+  EXPECT_EQ(plan.written_below(winners, done, {2 * kMiB, 3 * kMiB}), kEndOfLog);
 }
 
 TEST(DrainPlan, AlignsToStripes) {

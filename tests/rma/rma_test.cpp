@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "logstore/log/file_log.hpp"
+#include "ompi/open_mpi.hpp"
 #include "ompi/progress_hook.hpp"
 #include "rma/cluster.hpp"
 #include "tests/logstore/scratch.hpp"
@@ -38,7 +40,7 @@ TEST(Communicator, LeavesThoseOutsideASplitAlone) {
 }
 
 TEST(Mailbox, HandlesMessagesInOrderAndAllBeforeItIsQuiet) {
-  Mailbox mailbox(world(), ProgressHook::completed);
+  Mailbox mailbox(world(), open_mpi::library().completed);
   const ProgressHook hook(&mailbox);
   std::string received;
   mailbox.on(Mailbox::kHolderCall,
@@ -58,8 +60,6 @@ TEST(Mailbox, HandlesMessagesInOrderAndAllBeforeItIsQuiet) {
 
 class ClusterTest : public testing::TestWithParam<Cluster::Rdma> {
  protected:
-  static constexpr LogOffset kPlace{512 * kKiB};
-
   PoolOptions options() const {
     std::string folder = scratch_.path();
     uint64_t job = random_word();
@@ -79,7 +79,7 @@ class ClusterTest : public testing::TestWithParam<Cluster::Rdma> {
   const int rank_ = world().rank();
   const Scratch scratch_;
   Pool pool_{options()};
-  Cluster cluster_{world(), pool_, ProgressHook::completed, GetParam()};
+  Cluster cluster_{world(), pool_, open_mpi::library(), GetParam()};
   const ProgressHook hook_{cluster_.mailbox()};
 };
 
@@ -87,29 +87,40 @@ TEST_P(ClusterTest, ANodeIsAPool) {
   EXPECT_EQ(cluster_.transport_name(), GetParam() == Cluster::Rdma::kNever ? "messages" : "software");
   EXPECT_EQ(cluster_.node(), std::max(rank_ - 1, 0));
   EXPECT_EQ(cluster_.ranks_on(0), (std::vector{0, 1}));
-  EXPECT_EQ(cluster_.node_with(pool_.id()), cluster_.node());
-  EXPECT_EQ(cluster_.node_with(~pool_.id()), std::nullopt);
+  EXPECT_EQ(cluster_.directory().node_with(pool_.id()), cluster_.node());
+  EXPECT_EQ(cluster_.directory().node_with(~pool_.id()), std::nullopt);
   EXPECT_EQ(cluster_.pool_of(rank_), nullptr);
   EXPECT_EQ((rank_ == 3 ? pool_.geometry() : cluster_.pool_of(3)->geometry()).size, 2 * kMiB);
 }
 
 TEST_P(ClusterTest, ReadsAnotherPoolInMoreReadsThanCanBeUnderWay) {
-  constexpr size_t kReads = 600, kSize = 333;
+  constexpr size_t kReads = 600, kSize = 33;
   const auto bytes_of_node = [](uint32_t node) { return Dice(node).bytes(kReads * kSize); };
-  bytes_of_node(cluster_.node()).copy(&pool_.at<char>(kPlace), kReads * kSize);
-  MPI_Barrier(MPI_COMM_WORLD);
+  std::array<uint64_t, 3> tokens{};
+  if (cluster_.leads_node()) {
+    FileLog log = FileLog::find_or_create(pool_, {}, "file", 0).value();
+    bytes_of_node(cluster_.node()).copy(reinterpret_cast<char*>(log.next_segment()->payload()), kReads * kSize);
+    tokens.at(cluster_.node()) = log.token();
+  }
+  cluster_.world().reduce(tokens, MPI_MAX);
   const int other = (rank_ + 2) % 4;
+  RemotePool& pool = *cluster_.pool_of(other);
   std::string bytes(kReads * kSize, '\0');
-  for (size_t at = 0; at < bytes.size(); at += kSize) cluster_.pool_of(other)->get(kPlace + at, &bytes[at], kSize);
-  cluster_.pool_of(other)->wait();
+  for (size_t at = 0; at < bytes.size(); at += kSize) {
+    pool.get(tokens.at(cluster_.node_of(other)), pool.geometry().payload(0) + at, &bytes[at], kSize);
+  }
+  pool.wait();
   EXPECT_TRUE(bytes == bytes_of_node(cluster_.node_of(other)));
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
-TEST_P(ClusterTest, AdditionsFromAllRanksAreAtomic) {
+TEST_P(ClusterTest, AdditionsFromAllRanksAreAtomicWithoutAnAgent) {
   constexpr uint64_t kEach = 100;
+  const LogOffset pointer = Geometry::kCells + offsetof(Cell, pointer);
+  pool_.at<Cell>(Geometry::kCells).job = pool_.job();
+  MPI_Barrier(MPI_COMM_WORLD);
   uint64_t sum_of_old_values = 0;
-  for (uint64_t i = 0; i < kEach; ++i) sum_of_old_values += cluster_.transport().fetch_add(3, kPlace, 1);
+  for (uint64_t i = 0; i < kEach; ++i) sum_of_old_values += cluster_.add_to_cell(3, pointer, 1);
   cluster_.world().reduce({&sum_of_old_values, 1}, MPI_SUM);
   EXPECT_EQ(sum_of_old_values, 4 * kEach * (4 * kEach - 1) / 2);
 }
@@ -142,7 +153,7 @@ INSTANTIATE_TEST_SUITE_P(Transports, ClusterTest, testing::Values(Cluster::Rdma:
 TEST(Cluster, SaysWhyItCannotHaveTheRdmaThatIsRequired) {
   const Scratch scratch;
   Pool pool(volatile_pool(scratch.path()));
-  const auto failure = failure_of([&] { Cluster(world(), pool, ProgressHook::completed, Cluster::Rdma::kRequired); });
+  const auto failure = failure_of([&] { Cluster(world(), pool, open_mpi::library(), Cluster::Rdma::kRequired); });
   ASSERT_TRUE(failure);
   EXPECT_NE(std::string(failure->what()).find("has no active RDMA device"), std::string::npos) << failure->what();
 }

@@ -95,7 +95,11 @@ Json drain(SimulatedJob& job) {
   const uint32_t nodes = job.holders().size();
   std::vector<Extent> bounds;
   Extent span = kNowhere;
-  for (const Holder& holder : job.holders()) span |= bounds.emplace_back(LogSnapshot::bounds_of(job.pool(), holder));
+  for (uint32_t node = 0; node < nodes; ++node) {
+    Extent& own = bounds.emplace_back(kNowhere);
+    for (const SegmentEntry& entry : job.segments_of(node)) own |= {entry.first, entry.end};
+    span |= own;
+  }
   const auto plan = [&](uint32_t node, uint32_t ranks) { return DrainPlan(span, kMiB, {}, {node, nodes, 0, ranks}); };
   std::vector<uint64_t> best(plan(0, 1).domain_count());
   for (uint32_t node = 0; node < nodes; ++node) {

@@ -71,7 +71,7 @@ SimulatedJob::Traffic SimulatedJob::take_traffic() {
   return traffic;
 }
 
-void SimulatedJob::Node::get(LogOffset offset, void* target, size_t size) {
+void SimulatedJob::Node::get(uint64_t /*token*/, LogOffset offset, void* target, size_t size) {
   std::memcpy(target, pool.address(offset), size);
   bytes_read += size;
   const Geometry& places = geometry();

@@ -38,7 +38,7 @@ class SimulatedJob {
   struct Node : RemotePool {
     Node(const Pool& pool, FileOffset shift) : pool(pool), shift(shift) {}
     const Geometry& geometry() const override { return pool.geometry(); }
-    void get(LogOffset offset, void* target, size_t size) override;
+    void get(uint64_t token, LogOffset offset, void* target, size_t size) override;
     void wait() override {}
 
     const Pool& pool;

@@ -1,12 +1,12 @@
 # The product again, as a test build, without the files that world/ stands in for.
 set(product_sources "")
-foreach(library base logstore rma drain_plan bursts fcoll layout datatype fbtl mpiio)
+foreach(library base logstore channel rma drain_plan node fcoll layout datatype fbtl mpiio)
   get_target_property(folder pmembb_${library} SOURCE_DIR)
   get_target_property(sources pmembb_${library} SOURCES)
   list(TRANSFORM sources PREPEND ${folder}/)
   list(APPEND product_sources ${sources})
 endforeach()
-list(FILTER product_sources EXCLUDE REGEX "/(host|worker|medium|verbs_probe|agent_link|imports|report)\\.cpp$")
+list(FILTER product_sources EXCLUDE REGEX "/(host|worker|medium|verbs_probe|agent_link|channel_server|connection|port|nic|imports|report)\\.cpp$")
 
 add_library(test_build INTERFACE)
 target_compile_definitions(test_build INTERFACE PMEMBB_TEST_BUILD)
@@ -21,7 +21,7 @@ set_target_properties(simulated_product PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(simulation_parts OBJECT
   director.cpp main.cpp model.cpp rank.cpp scenario.cpp shrink.cpp
-  world/agent_link.cpp world/collectives.cpp world/data_calls.cpp world/inode.cpp world/medium.cpp world/name_calls.cpp
+  world/agent_link.cpp world/channel.cpp world/collectives.cpp world/data_calls.cpp world/inode.cpp world/medium.cpp world/name_calls.cpp
   world/network.cpp world/pool_memory.cpp world/process_calls.cpp world/sandbox.cpp world/scheduler.cpp world/world.cpp)
 target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags_parse)
 # The linker redirects only calls between object files.

@@ -1,5 +1,7 @@
 // A rank's program. It calls the product as the Open MPI adapter does, and tells the model what each call has promised.
 
+#include <absl/strings/match.h>
+
 #include "fcoll/barrier.hpp"
 #include "fcoll/finish.hpp"
 #include "fcoll/rescue.hpp"
@@ -58,7 +60,8 @@ class Rank {
   void start() {
     const bool is_command = job_.plan.kind == Plan::Kind::kCommand;
     const auto failure = failure_of([&] {
-      product_.emplace(Communicator::split(job_.world->handle()), history_.settings(), completed, "the path");
+      product_.emplace(Communicator::split(job_.world->handle()), history_.settings(),
+                       MpiLibrary{completed, [] { return Interfaces(); }}, "the path");
     });
     if (failure) return note(*failure);
     if (Mailbox* mailbox = product_->cluster().mailbox()) endpoint().progress = [mailbox] { mailbox->poll(false); };
@@ -106,11 +109,18 @@ class Rank {
   Endpoint& endpoint() const { return job_.ranks.at(rank_); }
   Moment moment() const { return {&job_.lifetime, rank_, scheduler->process().node, scheduler->now(), clock_}; }
 
+  // An agent that has died, or has ended with its node's ranks, takes with it what it held for a drain.
+  bool is_due_to_an_agent(const Error& error) const {
+    const auto lost = [&](const Process& process) { return process.job == job_.number && process.killed; };
+    if (error.cause() != Cause::kUnreachable && !absl::StrContains(error.what(), "no longer held")) return false;
+    return !world->hardware.agents_start || std::ranges::any_of(scheduler->processes(), lost);
+  }
+
   // Without a mishap, the only error is that of a file whose deferred data this job cannot reach.
   void note(const Error& error) {
     scheduler->trace("error: {}", error.what());
     job_.was_given_error = true;
-    if (job_.calls_have_failed || job_.has_lost_writes) return;
+    if (job_.calls_have_failed || job_.has_lost_writes || is_due_to_an_agent(error)) return;
     uint32_t nodes = 0;
     for (const int node : job_.plan.nodes) nodes |= 1 << node;
     const bool out_of_reach = (job_.file.deferred_on & ~nodes) != 0 || job_.file.pool_lost;

@@ -1,8 +1,6 @@
 #include <gmock/gmock.h>
 
-#include <thread>
-
-#include "logstore/drain/background_drain.hpp"
+#include "logstore/drain/node_drain.hpp"
 #include "tests/logstore/scratch.hpp"
 
 namespace pmembb {
@@ -58,37 +56,6 @@ TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
   file_->remove_if_unused(log_);
   EXPECT_TRUE(Marks(file_->real()).holders().empty());
   EXPECT_FALSE(log_.exists());
-}
-
-// Several threads write and drain at once. It runs under ThreadSanitizer too.
-TEST_F(DrainTest, ThreadsLoseNothingBehindTheBackgroundDrain) {
-  constexpr uint64_t kWriters = 3;
-  constexpr uint64_t kRegion = 400 * kKiB;
-  BackgroundDrain background;
-  std::array<std::string, kWriters> models;
-  std::vector<std::jthread> threads;
-  threads.reserve(kWriters);
-  for (uint64_t writer = 0; writer < kWriters; ++writer) {
-    threads.emplace_back([&, writer] {
-      Dice dice(writer);
-      Appender appender(log_);
-      for (int step = 0; step < 1000; ++step) {
-        Pattern pattern = dice.pattern(kRegion / 2);
-        const std::string data = dice.bytes(pattern.bytes());
-        paint(models.at(writer), pattern, data);
-        pattern.start += writer * kRegion;
-        while (!append(appender, pattern, data)) drain_log(*file_, log_);
-        if (step % 50 == 0) background.start(file_, BackgroundDrain::Goal::kFinish, 0);
-      }
-    });
-  }
-  threads.clear();
-  background.start(file_, BackgroundDrain::Goal::kFinish, 0);
-  while (!log_.segments().empty()) pool_.pause();
-  const std::string real = contents_of(path_);
-  for (uint64_t writer = 0; writer < kWriters; ++writer) {
-    EXPECT_TRUE(real.substr(writer * kRegion, models.at(writer).size()) == models.at(writer)) << writer;
-  }
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
 TEST_F(IndexTest, OverItsBudgetKnowsItsScopeAndTheBounds) {
   constexpr uint64_t kBudget = 16;
   Dice dice(4);
-  FileIndex index(pool_, UINT64_MAX, kBudget);
+  FileIndex index(pool_, kBudget);
   index.set_scope(kNowhere);
   index.set_holders(std::array{Holder::of(log_)});
   std::array writers{Appender(log_), Appender(log_)};
@@ -95,7 +95,7 @@ TEST_F(IndexTest, FindsAnOverlapInAnyWindow) {
     appender.seal();
   };
   const auto overlaps = [&] {
-    FileIndex index(pool_, UINT64_MAX, 4);
+    FileIndex index(pool_, 4);
     index.set_scope(kNowhere);
     index.set_holders(std::array{Holder::of(log_), Holder::of(other)});
     index.refresh(FileIndex::Poll::kAll);
@@ -141,7 +141,7 @@ TEST_F(IndexTest, KeepsOnlyItsScopeOfTooManyRandomWrites) {
     paint(model, pattern, data);
   }
   log_.seal();
-  FileIndex index(pool_, UINT64_MAX, 500);
+  FileIndex index(pool_, 500);
   index.set_holders(std::array{Holder::of(log_)});
   index.refresh(FileIndex::Poll::kAll);
   EXPECT_FALSE(index.fits({0, 1000}));
@@ -161,7 +161,7 @@ TEST_F(IndexTest, TakesLogsThatDoNotFitToOverlap) {
   for (uint64_t i = 0; i < 5000; ++i) ASSERT_TRUE(append(writers.at(i % 2), {i * i, 1}, "x"));
   for (Appender& writer : writers) writer.seal();
   for (const uint64_t budget : {10, 1000}) {
-    FileIndex index(pool_, UINT64_MAX, budget);
+    FileIndex index(pool_, budget);
     index.set_holders(std::array{Holder::of(log_), Holder::of(other)});
     index.refresh(FileIndex::Poll::kAll);
     EXPECT_EQ(index.overlaps_others(Holder::of(log_)), budget == 10);

@@ -17,7 +17,7 @@ class BusyPool : public RemotePool {
   const Geometry& geometry() const override { return pool_.geometry(); }
   void wait() override {}
 
-  void get(LogOffset offset, void* target, size_t size) override {
+  void get(uint64_t /*token*/, LogOffset offset, void* target, size_t size) override {
     if (patience-- == 0) throw Error(Cause::kIo, "the reader is starving");
     std::vector<size_t> words(size / sizeof(Word));
     std::iota(words.begin(), words.end(), 0);
@@ -55,7 +55,7 @@ TEST_P(SnapshotTest, HasEveryEarlierWriteThoughSegmentsNeverStopChanging) {
     }
   });
   for (int round = 0; round < 300; ++round) {
-    FileIndex index(pool_, UINT64_MAX, GetParam());
+    FileIndex index(pool_, GetParam());
     const Extent scope = round % 2 == 0 ? Extent{model.size() * 3 / 4, kEndOfLog - 1} : Extent{0, model.size() / 2};
     index.set_scope(scope);
     index.set_holders(std::array{Holder{&remote, log_.slot(), log_.token()}});
@@ -91,7 +91,7 @@ TEST_F(SnapshotTest, KnowsTheBoundsOfASegmentThatIsSealedAtAnyMoment) {
     });
     remote.busy = true;
     remote.patience = 200;
-    FileIndex index(pool_, UINT64_MAX, 1);
+    FileIndex index(pool_, 1);
     index.set_scope(kNowhere);
     index.set_holders(std::array{Holder{&remote, log_.slot(), log_.token()}});
     index.refresh(FileIndex::Poll::kAll);

@@ -207,14 +207,6 @@ int PMPI_Win_flush(int rank, MPI_Win handle) {
   return window.reach(rank) != nullptr ? MPI_SUCCESS : MPI_ERR_RANK;
 }
 
-int PMPI_Fetch_and_op(const void* amount, void* old, MPI_Datatype /*type*/, int rank, MPI_Aint offset, MPI_Op /*sum*/,
-                      MPI_Win handle) {
-  scheduler->sleep(network_delay());
-  auto& word = *reinterpret_cast<uint64_t*>(window_of(handle).reach(rank) + offset);
-  *static_cast<uint64_t*>(old) = std::exchange(word, word + *static_cast<const uint64_t*>(amount));
-  return MPI_SUCCESS;
-}
-
 int PMPI_Win_free(MPI_Win* handle) { return PMPI_Barrier(window_of(*handle).comm->handle()); }
 int PMPI_Win_get_name(MPI_Win /*window*/, char* /*name*/, int* /*length*/) { return MPI_SUCCESS; }
 int PMPI_Win_set_errhandler(MPI_Win /*window*/, MPI_Errhandler /*handler*/) { return MPI_SUCCESS; }

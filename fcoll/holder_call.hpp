@@ -1,0 +1,87 @@
+#pragma once
+
+#include <string>
+
+#include "fcoll/drain_stage.hpp"
+
+// What one process can ask of a file's log on any node. Readers never need this. It is for the steps that change a log,
+// which its own node must make persistent.
+namespace pmembb {
+
+// Where in the job one of a file's logs is.
+struct HolderId {
+  uint32_t node;
+  uint32_t slot;
+  uint64_t token;
+
+  // By token, since jobs that share a file must agree on the order, and number their nodes differently.
+  auto operator<=>(const HolderId& other) const { return token <=> other.token; }
+  bool operator==(const HolderId&) const = default;
+};
+
+// The part of a log that a joint drain takes.
+struct Holding {
+  HolderId id;
+  uint64_t cut;  // The segments up to this generation.
+  Extent bounds;
+  uint64_t bytes;  // Roughly.
+
+  // The caller holds the drain lock, and has sealed the log at `cut`.
+  static Holding of(const FileLog& log, uint32_t node, uint64_t cut);
+};
+
+enum class HolderStep : uint64_t {
+  kDescribe,
+  kFinishChange,  // That a process has died in.
+  kCheckTables,
+
+  // Taking over from a job that has ended.
+  kRecover,
+  kAdopt,     // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
+  kSetAside,  // Keeps it, but never replays it.
+  kDiscard,   // Unless the file is open on the node.
+
+  // A joint drain begins by taking the drain lock, which the node then keeps for it.
+  kHold,
+  // The same for one behind the program. It makes another such drain give way only with a nonzero argument.
+  kHoldBehind,
+
+  // The rest need that.
+  kFreeze,  // Answers with a Holding.
+  // Exposes the log, and checks it below the argument. Behind the program, it lets the writers go on, and answers with
+  // a ShareProgress after a second at most.
+  kVerify,
+  kBid,    // The next four are the functions of BackgroundShare.
+  kWrite,  // The argument is the rate.
+  kPoll,   // The same, or kStopWriting.
+  kAdvance,
+  kPrepare,  // To free what is below the argument.
+  kCommit,
+  kAbort,
+  kConclude,
+  kThaw,  // A nonzero argument says that no aggregator is left, of this drain or an earlier one.
+};
+
+inline constexpr uint64_t kStopWriting = UINT64_MAX;
+
+struct HolderCall {
+  HolderStep step;
+  uint64_t argument = 0;
+  uint64_t joint_drain = 0;
+};
+
+struct HolderAnswer {
+  enum class Outcome : uint32_t { kDone, kBusy, kFailed };
+  struct Head {
+    Outcome outcome = Outcome::kBusy;  // Someone has the drain lock, and the step must be tried again.
+    Cause cause = Cause::kIo;
+    LogReport report;  // Of the log as the step has left it.
+  };
+
+  Head head;
+  std::string payload;  // The text of a failure.
+
+  bool busy() const { return head.outcome == Outcome::kBusy; }
+};
+
+}  // namespace pmembb
