@@ -1,4 +1,5 @@
-add_executable(pmembb-bench checkpoints.cpp content.cpp layout.cpp limits.cpp main.cpp mpi_io.cpp options.cpp)
+add_executable(pmembb-bench
+  checkpoints.cpp content.cpp layout.cpp limits.cpp main.cpp mpi_io.cpp options.cpp whole.cpp)
 target_link_libraries(pmembb-bench PRIVATE MPI::MPI_C PkgConfig::pmem CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 is slow to optimise
 

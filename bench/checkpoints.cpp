@@ -9,6 +9,7 @@
 #include "bench/content.hpp"
 #include "bench/interface.hpp"
 #include "bench/timing.hpp"
+#include "bench/whole.hpp"
 
 namespace pmembb::bench {
 namespace {
@@ -67,6 +68,7 @@ void warm_free_memory(int64_t bytes) {
 
 struct Repetition {
   double write_seconds = 0;
+  double whole_seconds = 0;
   double read_seconds = 0;
   double loop_seconds = 0;
 };
@@ -88,7 +90,7 @@ class Series {
     if (options_.write) {
       remove();
       times.loop_seconds = time_together([&] {
-        for (const Layout& layout : written_) times.write_seconds += write(layout, seed);
+        for (const Layout& layout : written_) write(layout, seed, times);
       });
     }
     if (options_.read) {
@@ -111,12 +113,20 @@ class Series {
  private:
   static constexpr int64_t kPage = 4096;
 
-  double write(const Layout& layout, uint64_t seed) {
+  void write(const Layout& layout, uint64_t seed, Repetition& times) {
     compute(options_.compute_seconds);
     fill(layout, seed, data_);
     warm_free_memory(3 * layout.bytes);
     evict_caches();
-    return time_together([&] { interface_.write(layout, data_); });
+    double closed_after = 0;
+    times.whole_seconds += time_together([&] {
+      const double start = MPI_Wtime();
+      interface_.write(layout, data_);
+      closed_after = MPI_Wtime() - start;
+      if (options_.await_whole) await_whole(layout, options_.ranks);
+    });
+    MPI_Allreduce(MPI_IN_PLACE, &closed_after, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    times.write_seconds += closed_after;
   }
 
   double read(const Layout& layout, uint64_t seed) {
@@ -167,6 +177,7 @@ CheckpointTimes repeat(Options options, int rank, Interface& interface) {
     const Repetition times = series.run(options.seed + (options.write ? left : 0));
     if (left >= options.repetitions) continue;
     if (options.write) all.write_seconds.push_back(times.write_seconds);
+    if (options.await_whole) all.whole_seconds.push_back(times.whole_seconds);
     if (options.read) all.read_seconds.push_back(times.read_seconds);
     if (options.write && options.compute_seconds > 0) all.loop_seconds.push_back(times.loop_seconds);
   }

@@ -12,6 +12,7 @@ struct CheckpointTimes {
   int64_t size;   // for each rank, after --fit
   int64_t bytes;  // in a phase, over all ranks and steps
   std::vector<double> write_seconds;
+  std::vector<double> whole_seconds;  // from the open, with --await-whole
   std::vector<double> read_seconds;
   std::vector<double> loop_seconds;  // computing and writing
 };

@@ -26,6 +26,7 @@ Json checkpoints(const Options& options, int rank) {
                     {"seconds", seconds}};
   };
   add_phase("write", times.write_seconds);
+  add_phase("whole", times.whole_seconds);
   add_phase("read", times.read_seconds);
   if (!times.loop_seconds.empty()) report["loop_seconds"] = median(times.loop_seconds);
   return report;

@@ -90,6 +90,9 @@ Options parse_options(int argc, char** argv) {
   auto* no_write = app.add_flag("!--no-write", options.write, "Read what an earlier launch wrote");
   app.add_flag("!--no-read", options.read, "Only write");
   app.add_flag("--sync", options.sync, "Call MPI_File_sync before closing a written file");
+  app.add_flag("--await-whole", options.await_whole,
+               "After each close, stay outside MPI until the real file is whole, and time that too")
+      ->excludes(no_write);
   app.add_option("--barrier-every", options.barrier_every, "Call MPI_Barrier each time after this many write calls")
       ->check(CLI::PositiveNumber)
       ->excludes(no_write);

@@ -25,6 +25,7 @@ struct Options {
   bool write = true;
   bool read = true;
   bool sync = false;
+  bool await_whole = false;
   bool remove = false;
   int neighbour = 0;
   int64_t barrier_every = 0;  // writes; 0 for no barriers

@@ -73,7 +73,8 @@ struct Event {
 // One end of a connection.
 struct Endpoint {
   Endpoint(fid_domain* domain, fi_info* info, fid_eq* events) {
-    fi_cq_attr attributes{.size = info->tx_attr->size, .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_UNSPEC};
+    fi_cq_attr attributes{
+        .size = info->tx_attr->size + info->rx_attr->size, .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_UNSPEC};
     completions =
         opened<fid_cq>("make a queue", [&](auto made) { return fi_cq_open(domain, &attributes, made, nullptr); });
     endpoint = opened<fid_ep>("make an endpoint", [&](auto made) { return fi_endpoint(domain, info, made, nullptr); });
@@ -154,8 +155,10 @@ class VerbsLink : public Nic::Link {
 
   template <typename Await>
   void patiently(Await&& await) const {
-    for (int silences = 0; silences < kSecondsOfPatience; ++silences) {
+    for (int silences = 0; silences < kSecondsOfPatience;) {
+      const uint64_t start = nanoseconds();
       const ssize_t code = await();
+      if (nanoseconds() - start > kSecond / 2) ++silences;  // A wait may also end early, for nothing.
       if (code > 0) return;
       if (code != -FI_EAGAIN && code != -FI_ETIMEDOUT && code != -FI_EINTR) throw failure(code);
     }

@@ -60,10 +60,13 @@ class Launcher:
         return run([f"{self.earlier_build}/bin/with-build", *mpiexec, program, *command[1:]])
 
     def on_each_node(self, command: list[str]) -> Job:
-        return run([*self._mpiexec(2), *command] if self.site is Site.NODES else command)
+        return run([*self._mpiexec(self.site.nodes), *command] if self.site.nodes > 1 else command)
 
     def _mpiexec(self, ranks: int) -> list[str]:
-        placement = ["--bind-to", "none", "-H", "node0,node1", "--map-by", "node"] if self.site is Site.NODES else []
+        hosts = ",".join(f"node{node}" for node in range(self.site.nodes))
+        placement = ["--bind-to", "none", "-H", hosts, "--map-by", "node"] if self.site.nodes > 1 else []
+        if self.site.on_gluster and self.site.nodes > 1:  # each node takes the cores for its own
+            placement += ["--mca", "mpi_yield_when_idle", "1"]
         return ["mpiexec", "--timeout", str(JOB_TIMEOUT_SECONDS), "-n", str(ranks), *placement]
 
     def _settings(self, contender: Contender) -> list[str]:

@@ -18,6 +18,16 @@ class Site(enum.Enum):
     DISK = "local disk"
     GLUSTER = "GlusterFS"
     NODES = "two nodes"
+    GLUSTER_2 = "GlusterFS, two nodes"
+    GLUSTER_4 = "GlusterFS, four nodes"
+
+    @property
+    def on_gluster(self) -> bool:
+        return self in (Site.GLUSTER, Site.GLUSTER_2, Site.GLUSTER_4)
+
+    @property
+    def nodes(self) -> int:
+        return {Site.NODES: 2, Site.GLUSTER_2: 2, Site.GLUSTER_4: 4}.get(self, 1)
 
 
 class Program(enum.Enum):
@@ -56,6 +66,7 @@ class Case:
     ranks: int = 2
     size: int = 128 * MIB  # for each rank
     fit: bool = True  # whether a slow contender may move less
+    await_whole: bool = False  # whether a background drain is timed to its end, beside the default mode at full size
     warm_ups: int = 1
     repetitions: int = 3
     launches: int = 2

@@ -10,7 +10,7 @@ from typing import Any
 from .launcher import Job, JobFailed, Launcher, run
 from .model import GIB, KIB, Case, Contender, Program, Samples, Site
 
-FIT_SECONDS = {Site.DISK: 0.12, Site.NODES: 0.12, Site.GLUSTER: 0.35}  # long beside an open and a close
+FIT_SECONDS = {site: 0.35 if site.on_gluster else 0.12 for site in Site}  # long beside an open and a close
 PHASES = ("write", "read")
 
 
@@ -39,6 +39,9 @@ def samples_of(job: Job) -> Samples:
     for phase in PHASES:
         if phase in report:
             samples[phase] = [report["bytes"] / GIB / seconds for seconds in report[phase]["seconds"]]
+    if "write" in report:
+        samples["blocked_seconds"] = report["write"]["seconds"]
+        samples["until_whole_seconds"] = report.get("whole", report["write"])["seconds"]
     return {**samples, "job_seconds": [job.seconds]}
 
 
@@ -76,7 +79,10 @@ class Trial:
         if self.contender is Contender.GET:
             workload += ["--interface", "get"]
         sizing = ["--size", str(self.fitted_size or case.size)]
-        if case.fit and self.fitted_size is None and self.contender not in (Contender.MANUAL, Contender.COPY):
+        at_full_size = [Contender.MANUAL, Contender.COPY, *[Contender.DEFAULT, Contender.BACKGROUND] * case.await_whole]
+        if case.await_whole and self.contender is Contender.BACKGROUND:
+            sizing += ["--await-whole"]
+        if case.fit and self.fitted_size is None and self.contender not in at_full_size:
             sizing += ["--fit", str(FIT_SECONDS[case.site])]
         program = self.outside.peer if self.contender is Contender.PEER and self.outside.peer else ["pmembb-bench"]
 

@@ -30,7 +30,7 @@ Before each write phase, the benchmark touches and frees the memory that the pag
 machine hands free pages back to its host.
 
 The figures come from DRAM and software transports, not from persistent memory or an RDMA NIC: the pools are in
-`/dev/shm`, the two nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
+`/dev/shm`, nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
 
 EARLIER_METHOD = """\
 An earlier build of pmembb ({}) takes its turns with default settings. In each case it runs the same program as this

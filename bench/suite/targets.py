@@ -78,6 +78,11 @@ def against_stock(metric: str, targets: dict[Case, float]) -> list[Cell]:
 LARGE = [SEGMENTED_64M, SEGMENTED_1M, STRIDED_ODD, STRIDED_47008, STRIDED_32K]
 MAIN = [SEGMENTED_1M, STRIDED_47008, STRIDED_4K, STRIDED_256, SUBARRAY]
 MAIN_ON_GLUSTER = [replace(case, site=Site.GLUSTER, size=64 * MIB) for case in MAIN]
+ACROSS_NODES = {
+    replace(case, site=site, ranks=site.nodes, size=256 * MIB // site.nodes, options="--no-read", await_whole=True): lead
+    for site in (Site.GLUSTER_2, Site.GLUSTER_4)
+    for case, lead in ((STRIDED_47008, 2), (STRIDED_4K, 10), (STRIDED_256, None))
+}
 
 SECTIONS: dict[str, list[Cell]] = {
     "Writing into a ready pool": [
@@ -102,6 +107,11 @@ SECTIONS: dict[str, list[Cell]] = {
     "Draining in the background": [
         Cell(LOOP, "write", subject, STOCK, 10) for subject in (Contender.BACKGROUND, Contender.READY_BACKGROUND)
     ],
+    "Pieces that interleave between nodes": [
+        *(Cell(case, metric, Contender.BACKGROUND, (Contender.DEFAULT,), target, Rule.AT_MOST)
+          for metric, target in (("blocked_seconds", 0.2), ("until_whole_seconds", 1.5)) for case in ACROSS_NODES),
+        *(Cell(case, "write", Contender.DEFAULT, STOCK, lead) for case, lead in ACROSS_NODES.items()),
+    ],
     "Whole jobs": [
         *(Cell(case, "job_seconds", Contender.DEFAULT, (Contender.OMPIO,), 0.05, Rule.ADDS_AT_MOST)
           for case in (IDLE, IDLE_NODES)),
@@ -122,10 +132,10 @@ def against_earlier_build(cell: Cell) -> Cell:
     return replace(cell, baselines=(Contender.EARLIER,), target=1.1, rule=Rule.AT_MOST)
 
 
-# Release 0.1.0 left the file behind at a barrier, so there it did less work.
+# Release 0.1.0 left the file behind at a barrier, so there it did less work. Across nodes, only this build competes.
 SECTIONS["Default settings against an earlier build"] = [
     against_earlier_build(cell) for cells in SECTIONS.values() for cell in cells
-    if cell.subject is Contender.DEFAULT and cell.case not in BARRIERS
+    if cell.subject is Contender.DEFAULT and cell.case not in [*BARRIERS, *ACROSS_NODES]
 ]
 
 CHARTS = {"local-disk": MAIN, "glusterfs": MAIN_ON_GLUSTER}

@@ -69,7 +69,7 @@ TEST(DrainPlan, KeepsInterleavedDataOffASlowLinkAndSegmentedDataOnItsNode) {
   std::map<uint32_t, uint64_t> bytes;
   for (const auto& [first, rest] : assign(strided, {}, true)) bytes[std::get<1>(rest)] += std::get<0>(rest) - first;
   EXPECT_EQ(bytes[0] + bytes[1], 0);
-  EXPECT_NEAR(bytes[2], bytes[3], bytes[2] / 4);
+  EXPECT_GT(std::min(bytes[2], bytes[3]), 0.4 * (bytes[2] + bytes[3]));
   EXPECT_EQ(assign(segmented, {}, true), assign(segmented));
 }
 

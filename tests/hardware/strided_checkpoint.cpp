@@ -121,6 +121,9 @@ void run(const std::string& scenario, const char* path) {
   }
   if (scenario == "read-from-sleeper") {
     read_from_sleeper(checkpoint, rank);
+  } else if (scenario == "sleep") {
+    signal(rank == 0 ? "asleep0" : "asleep1");
+    await("resume", "the drain did not finish while the ranks slept");
   } else if (scenario == "await-death") {
     signal("synced");
     await("resume", "the machine was not killed");
@@ -133,7 +136,7 @@ void run(const std::string& scenario, const char* path) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  if (argc != 3) fail("usage: strided-checkpoint close|read-from-sleeper|await-death FILE");
+  if (argc != 3) fail("usage: strided-checkpoint close|read-from-sleeper|sleep|await-death FILE");
   run(argv[1], argv[2]);
   MPI_Finalize();
 }

@@ -130,6 +130,25 @@ class GuestsTest(unittest.TestCase):
                 self.assertGreater(len(by_read), 0.49 * FILE_WORDS)
                 self.assertEqual(len(otherwise), 0)
 
+    def test_background_drain_moves_devdax_by_rdma_reads_while_all_ranks_sleep(self):
+        # The rate leaves nearly all of the drain until both ranks have left MPI.
+        with start(*job("sleep", path=DEVDAX, drain="background", drain_rate="400K")) as sleeping:
+            def await_true(condition):
+                while not condition():
+                    if sleeping.poll() is not None:
+                        self.fail(sleeping.stdout.read())
+                    time.sleep(0.05)
+            await_true(lambda: (SHARED / "asleep0").exists() and (SHARED / "asleep1").exists())
+            capture = Capture()
+            await_true(lambda: CHECKPOINT.read_bytes() == EXPECTED)
+            by_read, otherwise = capture.words()
+            (SHARED / "resume").touch()
+            output, _ = sleeping.communicate()
+        self.assertEqual(sleeping.returncode, 0, output)
+        self.assertNotIn("pmembb: ", output)
+        self.assertGreater(len(by_read), 0.4 * FILE_WORDS)
+        self.assertEqual(len(otherwise), 0)
+
     def test_remote_read_completes_while_the_owner_sleeps(self):
         capture = Capture()
         self.succeed(*job("read-from-sleeper", path=DEVDAX, drain="keep"))

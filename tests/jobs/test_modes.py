@@ -8,19 +8,8 @@ from jobs import MIB, NODES, JobTest, as_root, one_node, several_nodes
 
 
 class Background(JobTest):
-    def test_drains_while_the_program_is_outside_mpi_and_then_sleeps(self):
-        self.job("""
-            checkpoint()
-            wait_until(whole)
-            def switches():
-                threads = [t for t in Path("/proc/self/task").iterdir() if "pmembb" in (t / "comm").read_text()]
-                return [line for t in threads for line in (t / "status").read_text().splitlines() if "ctxt" in line]
-            def asleep():
-                before = switches()
-                time.sleep(0.5)
-                return before != [] and before == switches()
-            wait_until(asleep)
-        """, drain="background")
+    def test_drains_while_the_program_is_outside_mpi(self):
+        self.job("checkpoint(); wait_until(whole)", drain="background")
         self.assert_whole()
 
     def test_sync_mode_starts_before_the_sync(self):

@@ -80,12 +80,10 @@ TEST_F(Log, HoldsTheDataUntilTheDrain) {
   expect_after_job(test_path(), content_);
 }
 
-TEST_F(Log, OfAnotherNodeIsReadWithGetAndOfThisNodeWithout) {
+TEST_F(Log, OfAnotherNodeIsReadWithoutADrainAndWithoutItsRanks) {
   File file(test_path(), MPI_MODE_RDONLY, MPI_COMM_SELF);
   EXPECT_TRUE(same(file.read(0, content_.size()), content_));
-  const int remote = 100 * kTurn * ranks_elsewhere_;
-  EXPECT_GE(bytes_got, remote - kFirstBlock);
-  EXPECT_LE(bytes_got, 2 * remote);
+  EXPECT_EQ(bytes_got, 0);  // without a NIC, a get would wait for the other rank
   barrier();
   expect_nothing_drained();
 }

@@ -15,6 +15,6 @@ foreach(topic order posix files waiting endings other_jobs limits memory typos)
 endforeach()
 
 # What only pmembb has.
-foreach(topic agent dead_logs settings)
+foreach(topic agent channel dead_logs settings)
   pmembb_test(stock.${topic}.pmembb LABELS stock COMMAND nodes 2 env IO=pmembb ${unittest} test_${topic})
 endforeach()

@@ -54,6 +54,16 @@ def is_stopped(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 
 
+def resume_all(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+
+def marks(path):
+    return [name for name in os.listxattr(path) if name.startswith("user.pmembb.")]
+
+
 def pools():
     """Their files, on all nodes."""
     found = []
@@ -95,6 +105,20 @@ def mounted(place, script):
         yield
     finally:
         on_all_nodes(f"umount --lazy '{place}'")
+
+
+@contextlib.contextmanager
+def second_network(name, prefix):
+    """While the nodes have a second link, which comes after their first."""
+    subprocess.run(["ip", "link", "add", "name", name, "type", "veth", "peer", "name", name, "netns", HOLDERS[1]],
+                   check=True)
+    try:
+        for number, holder in enumerate(HOLDERS, 1):
+            script = f"ip address add {prefix}.{number}/24 dev {name} && ip link set {name} up"
+            subprocess.run(["nsenter", "-t", holder, "-n", "sh", "-c", script], check=True)
+        yield
+    finally:
+        subprocess.run(["ip", "link", "delete", name], check=True)
 
 
 def dev_shm(options):

@@ -103,7 +103,8 @@ TEST_F(SnapshotTest, KnowsTheBoundsOfASegmentThatIsSealedAtAnyMoment) {
 TEST_F(SnapshotTest, IsNotDisturbedByThoseWhoOnlyWait) {
   const FileEntry::Polled& polled = log_.entry().polled;
   const DrainLock lock = DrainLock::take(log_);
-  ASSERT_TRUE(log_.freeze());
+  log_.freeze();
+  ASSERT_TRUE(log_.frozen());
   const uint64_t version = polled.version;
   EXPECT_FALSE(log_.next_segment());
   EXPECT_EQ(polled.version, version);
