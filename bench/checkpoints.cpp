@@ -1,6 +1,7 @@
 #include "bench/checkpoints.hpp"
 
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -102,6 +103,9 @@ class Series {
   void remove() {
     MPI_Barrier(MPI_COMM_WORLD);
     for (const Layout& layout : written_) interface_.remove(layout);
+    MPI_Barrier(MPI_COMM_WORLD);
+    // Another node's client may still know the deleted file by its name, until a call that it cannot answer fails.
+    for (const Layout& layout : written_) listxattr(layout.shares.front().path.c_str(), nullptr, 0);
   }
 
   int64_t total_bytes() const {

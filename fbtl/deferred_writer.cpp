@@ -52,6 +52,7 @@ bool DeferredWriter::begin_writing() {
   if (!log) return false;
   if (!appender_ || appender_->log().token() != log->token()) {
     appender_.emplace(*log);
+    if (partial_) log->set_joint_flag(FileEntry::kPartialWriters, true);
     if (spans_nodes) job_.background().share(*file_);
   }
   // The node's bursts are older than what follows, and no new one can begin while this log exists.

@@ -9,8 +9,9 @@ namespace pmembb {
 // real file. Its calls return the bytes done, which are whole pieces or a part of the first. Not thread-safe.
 class DeferredWriter {
  public:
-  DeferredWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader)
-      : job_(job), file_(file), reader_(reader) {}
+  // `partial` says that the handle lacks some of the job's nodes.
+  DeferredWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool partial)
+      : job_(job), file_(file), reader_(reader), partial_(partial) {}
   ~DeferredWriter();
 
   void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
@@ -34,6 +35,7 @@ class DeferredWriter {
   Job& job_;
   const std::shared_ptr<BufferedFile>& file_;
   Reader& reader_;
+  const bool partial_;
   DrainMode mode_ = DrainMode::kSync;
   BackgroundDrain::Order keep_up_;
   std::optional<Appender> appender_;

@@ -9,12 +9,12 @@ namespace pmembb {
 class Writer {
  public:
   // `threads` says whether other handles of the file may be written meanwhile.
-  Writer(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool threads)
+  Writer(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool threads)
       : mailbox_(job.cluster().mailbox()),
         counters_(file->counters()),
         threads_(threads),
         bursts_(job, file, reader),
-        deferred_(job, file, reader) {}
+        deferred_(job, file, reader, group.node_count() < job.cluster().directory().size()) {}
 
   void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
 

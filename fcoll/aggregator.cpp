@@ -115,7 +115,7 @@ FileOffset Aggregator::write_domains(std::span<const Extent> domains, const Rang
     index->load_scope();
     if (const FileOffset reached = writer.write(*domain, gate); reached < domain->end) done = reached;
   }
-  secure(writer.has_fetched());
+  secure(writer.has_fetched() && std::ranges::any_of(aggregation_.holdings, &Holding::has_partial_writers));
   writer.require_nothing_lost();
   return done;
 }

@@ -25,8 +25,8 @@ struct Aggregation {
 // logs and writes them. Not thread-safe.
 class Aggregator {
  public:
-  // Makes written bytes safe. It is told whether some were other nodes', which a later fsync there would not reach.
-  using Secure = std::function<void(bool for_others)>;
+  // Makes written bytes safe. It is told whether a later sync through their writers' handles might not reach this node.
+  using Secure = std::function<void(bool out_of_reach)>;
 
   Aggregator(Holders& holders, const Route& route, BufferedFile& file, Aggregation aggregation,
              const DrainPlan::Place& place);

@@ -53,7 +53,7 @@ void BackgroundShare::run() {
     return await_rate(log_.pool(), next.size(), rate) && !file_->truncated_below(aggregator_.aggregation().terms.size);
   };
   failure_ = failure_of([&] {
-    done_ = aggregator_.write(best_bids_, proceed, [&](bool for_others) { file_->secure_drained(for_others); });
+    done_ = aggregator_.write(best_bids_, proceed, [&](bool out_of_reach) { file_->secure_drained(out_of_reach); });
   });
   writing_ = false;
 }

@@ -25,6 +25,7 @@ struct Holding {
   uint64_t cut;  // The segments up to this generation.
   Extent bounds;
   uint64_t bytes;  // Roughly.
+  uint64_t has_partial_writers;
 
   // The caller holds the drain lock, and has sealed the log at `cut`.
   static Holding of(const FileLog& log, uint32_t node, uint64_t cut);

@@ -7,7 +7,8 @@
 namespace pmembb {
 
 Holding Holding::of(const FileLog& log, uint32_t node, uint64_t cut) {
-  Holding holding{{node, log.slot(), log.token()}, cut, kNowhere, 0};
+  Holding holding{
+      {node, log.slot(), log.token()}, cut, kNowhere, 0, log.entry().joint_flags & FileEntry::kPartialWriters};
   for (const Segment& segment : log.segments()) {
     if (segment.entry().generation > cut || segment.live().empty()) continue;
     holding.bounds |= segment.live();

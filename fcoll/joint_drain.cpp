@@ -43,8 +43,8 @@ class GroupDrain {
         log.verify(UINT64_MAX, {0, order_.end}, true);
     });
     group_.at_root([&] { root_.verify(); });
-    const auto secure = [&](bool for_others) {
-      file_.secure_drained(order_.synced || (for_others && order_.free_below != 0 && !job_.is_ending()));
+    const auto secure = [&](bool out_of_reach) {
+      file_.secure_drained(order_.synced || (out_of_reach && order_.free_below != 0 && !job_.is_ending()));
     };
     const auto failure = aggregate(job_, group_, file_, aggregation, secure, order_.progress);
     group_.meet({}, failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);

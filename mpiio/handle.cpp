@@ -41,7 +41,7 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
       file_(job, real_),
       cell_(job, group_),
       reader_(job, *file_, *real_),
-      writer_(job, file_.shared(), reader_, threads_),
+      writer_(job, group_, file_.shared(), reader_, threads_),
       hints_(hints),
       agreed_hints_(std::move(hints)) {
   const std::filesystem::path path = path_of(name_);

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from .launcher import Job, JobFailed, Launcher, run
 from .model import GIB, KIB, Case, Contender, Program, Samples, Site
 
 FIT_SECONDS = {site: 0.35 if site.on_gluster else 0.12 for site in Site}  # long beside an open and a close
+CLIENT_CACHE_SECONDS = 1.1  # until one node sees what stock MPI-IO has written on the others
 PHASES = ("write", "read")
 
 
@@ -92,6 +94,7 @@ class Trial:
             drain = self.launcher.on_each_node(["pmembb", "drain", "--path", str(self.launcher.pool)])
             samples["write"] = [report["bytes"] / GIB / drain.seconds]
         if self.contender not in (Contender.COPY, Contender.GET, Contender.PEER):
+            time.sleep(CLIENT_CACHE_SECONDS if case.site.on_gluster and case.site.nodes > 1 else 0)
             run(["pmembb-bench", *workload, "--size", str(report["size"]), "--check", str(case.ranks)])
         return samples
 

@@ -135,7 +135,7 @@ bool FileLog::frozen() const {
 
 void FileLog::set_joint_flag(uint64_t flag, bool on) const {
   Word& flags = entry().joint_flags;
-  flags = on ? flags | flag : flags & ~flag;
+  for (uint64_t seen = flags; ((seen & flag) != 0) != on && !flags.replace(seen, seen ^ flag);) seen = flags;
 }
 
 void FileLog::seal_own(Segment segment, SegmentState state, const Summary& summary) {

@@ -73,6 +73,7 @@ class FileLog {
   bool exposed() const { return exists() && (entry().joint_flags & FileEntry::kExposed) != 0; }
   // For the holder of the drain lock: whether an earlier joint drain has left it unfit for a drain by the node alone.
   bool needs_joint_drain() const { return is_undecided(state()) || exposed(); }
+  void set_joint_flag(uint64_t flag, bool on) const;
   // Whether someone waits for the drain lock.
   bool drain_wanted() const { return entry().drain_wanted != 0; }
 
@@ -93,7 +94,6 @@ class FileLog {
 
   // The rest needs the drain lock.
 
-  void set_joint_flag(uint64_t flag, bool on) const;
   // Notes that the segments up to generation `cut` have been written below `offset`.
   void advance(uint64_t cut, FileOffset offset);
   // Frees what has been written. Only `free_drained_records` knows when that is safe.

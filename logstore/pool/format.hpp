@@ -153,6 +153,9 @@ struct FileEntry {
   static constexpr uint64_t kFrozen = 1;
   // Other nodes' aggregators may be writing its records, even if the drain lock is free.
   static constexpr uint64_t kExposed = 2;
+  // A handle that lacks some of the job's nodes has written to it. Its syncs do not reach what those nodes write for
+  // it.
+  static constexpr uint64_t kPartialWriters = 4;
 
   alignas(kCacheLine) Word joint_flags;
   Word drain_wanted;       // Asks a background drain to give way.
