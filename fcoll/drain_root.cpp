@@ -68,6 +68,9 @@ StageOutcome DrainRoot::freeze() {
 }
 
 StageOutcome DrainRoot::decide() {
+  // The drain that has left a log like this may have begun after this one, and with more logs.
+  const auto interrupted = [](const LogReport& log) { return is_undecided(log.state) || log.exposed; };
+  if (std::ranges::any_of(reports_, interrupted) && has_new_log()) return StageOutcome::kNewLog;
   std::vector<HolderId> committing;
   std::vector<HolderId> aborting;
   for (size_t i = 0; i < reports_.size(); ++i) {
@@ -111,7 +114,7 @@ void DrainRoot::verify() {
 
 StageOutcome DrainRoot::check() {
   // A new log's write-behind may have raced with our writes, so the drain must start again, with that log.
-  if (!asked_.empty() && !std::ranges::includes(asked_, holders_.of(file_))) return StageOutcome::kNewLog;
+  if (!asked_.empty() && has_new_log()) return StageOutcome::kNewLog;
   const bool frees = order_.free_below != 0;
   const auto needs_its_job = [](const LogReport& log) { return log.of_another_job && !log.independent; };
   if (frees && std::ranges::any_of(reports_, needs_its_job)) holders_.require_reach(file_);

@@ -43,6 +43,7 @@ class DrainRoot {
  private:
   std::vector<HolderAnswer> call(std::span<const HolderId> ids, HolderStep step, uint64_t argument = 0);
   bool hold_all();
+  bool has_new_log() const { return !std::ranges::includes(asked_, holders_.of(file_)); }
   StageOutcome freeze();
   StageOutcome decide();
   void require_every_log();

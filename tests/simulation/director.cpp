@@ -174,18 +174,20 @@ class Director {
 
   // A job on another file must be able to end meanwhile.
   void stop(SimulatedJob& job, Process& victim) {
-    if (victim.is_agent) return;
     const auto needs_nothing_of_it = [&](const SimulatedJob& other) {
       const bool both_jobs = other.plan.kind == Plan::Kind::kJob && job.plan.kind == Plan::Kind::kJob;
       return both_jobs && &other != &job && !other.inherits && !job.inherits && other.lifetime.ended == kNever;
     };
     const auto stopped = [](const Process& process) { return !process.ended && process.stopped_until == kNever; };
-    const bool for_long = std::ranges::any_of(history_.jobs, needs_nothing_of_it) &&
+    const bool for_long = !victim.is_agent && std::ranges::any_of(history_.jobs, needs_nothing_of_it) &&
                           std::ranges::none_of(scheduler->processes(), stopped);
     scheduler->trace("stopped");
     history_.any_stopped = true;
     for (SimulatedFile& file : history_.files) file.in_doubt = true;
-    victim.stopped_until = for_long ? kNever : scheduler->now() + 5 * kSecond;
+    // Some agents are stopped for longer than others wait for them.
+    const bool given_up = victim.is_agent && scheduler->dice().one_in(2);
+    job.agent_fell_silent = job.agent_fell_silent || given_up;
+    victim.stopped_until = for_long ? kNever : scheduler->now() + (given_up ? 20 : 5) * kSecond;
     scheduler->sleep(0);
   }
 

@@ -42,6 +42,7 @@ struct SimulatedJob {
   bool has_lost_writes = false;  // The file system has failed to write some back.
   bool was_given_error = false;
   bool lost_power = false;
+  bool agent_fell_silent = false;
   bool uses_sync_mode = false;
   bool defers = false;
 };

@@ -109,11 +109,11 @@ class Rank {
   Endpoint& endpoint() const { return job_.ranks.at(rank_); }
   Moment moment() const { return {&job_.lifetime, rank_, scheduler->process().node, scheduler->now(), clock_}; }
 
-  // An agent that has died, or has ended with its node's ranks, takes with it what it held for a drain.
+  // An agent that has died, fallen silent or ended with its node's ranks, takes with it what it held for a drain.
   bool is_due_to_an_agent(const Error& error) const {
     const auto lost = [&](const Process& process) { return process.job == job_.number && process.killed; };
     if (error.cause() != Cause::kUnreachable && !absl::StrContains(error.what(), "no longer held")) return false;
-    return !world->hardware.agents_start || std::ranges::any_of(scheduler->processes(), lost);
+    return !world->hardware.agents_start || job_.agent_fell_silent || std::ranges::any_of(scheduler->processes(), lost);
   }
 
   // Without a mishap, the only error is that of a file whose deferred data this job cannot reach.

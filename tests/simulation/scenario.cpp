@@ -136,9 +136,42 @@ class Generator {
         {write, {kSync}, alone, {.kind = kPause, .rank = 2, .time = dice_.below(4 * kMillisecond)}, access(kWrite, 2)});
   }
 
+  // The agents drain overlapping writes while the program writes on, and something happens to one of them.
+  void add_background_drain(Plan& plan) {
+    using enum Step::Kind;
+    using enum Mishap::Kind;
+    plan.steps.front().mode = DrainMode::kBackground;
+    add_checkpoint(plan);
+    const Step piece = plan.steps.back();
+    Step write = access(kWrite, below(2));
+    plan.steps.insert(plan.steps.end(), {{kBarrier}, write, {kSync}});
+    write.rank = below(static_cast<int>(plan.nodes.size()));
+    Step pause{.kind = kPause, .rank = write.rank, .time = dice_.magnitude(dice_.one_in(3) ? 35 : 24)};
+    pause.mishap = {dice_.among({kKill, kKill, kStop, kStop, kDelay, kPowerCut, kFailCalls}), StepKind::kCall,
+                    dice_.between(1, 60 * plan.nodes.size()), 3};
+    Step alone = write;
+    alone.kind = kAlone;
+    alone.mode = mode();
+    alone.flushes = true;
+    plan.steps.push_back(pause);
+    // One agent may stop in the middle of its share, and another die.
+    if (pause.mishap->kind == kStop) {
+      plan.steps.back().time = 30 * kMillisecond;
+      pause.time = kSecond / 5;
+      pause.mishap = {kKill, StepKind::kCall, dice_.between(1, 8)};
+      plan.steps.push_back(pause);
+      alone.first = piece.first + piece.stride * below(piece.count);
+      alone.width = 1;
+      alone.rank = plan.steps.back().rank = plan.steps.end()[-2].rank = piece.rank;
+    }
+    plan.steps.push_back(dice_.one_in(4) ? write : alone);
+  }
+
   Plan job(int file, Plan::Kind kind) {
     Plan plan{kind, file, placement(kMostRanks - kMostNodes), {{.kind = Step::Kind::kOpen, .mode = mode()}}};
     if (kind == Plan::Kind::kJob && sync_share_ == 0 && plan.nodes.size() >= 3 && dice_.one_in(4)) add_late_node(plan);
+    if (kind == Plan::Kind::kJob && sync_share_ == 0 && plan.nodes.size() >= 2 && dice_.one_in(4))
+      add_background_drain(plan);
     for (int steps = 1 + below(kind == Plan::Kind::kJob ? 8 : 3); steps > 0; --steps) add_step(plan);
     if (!dice_.one_in(10)) plan.steps.push_back({Step::Kind::kClose});
     if (dice_.one_in(6)) plan.steps.push_back({.kind = Step::Kind::kPause, .time = dice_.magnitude(30)});

@@ -18,7 +18,7 @@ struct Mishap {
     kCancel,     // Of the job's ranks and agents.
     kPowerCut,   // Of the node.
     kBlackout,   // Of all nodes.
-    kStop,       // Of a rank, for seconds, and until a job beside it on another file has ended.
+    kStop,       // Of a process, for seconds. A rank also stays so until a job on another file has ended.
     kDelay,      // Of a rank, for milliseconds.
     kFailCalls,  // The process's next calls fail.
   };

@@ -66,9 +66,12 @@ class Connection::State {
     std::string reply;
     for (const std::span<char> target : std::exchange(targets_, {})) {
       stream_->waiter = &scheduler->thread();
-      while (stream_->replies.empty() && !closed()) scheduler->wait_until(scheduler->now() + kSecond / 8);
+      for (int silences = 0; stream_->replies.empty() && !closed() && silences < 8 * kSecondsOfPatience;) {
+        scheduler->wait_until(scheduler->now() + kSecond / 8);
+        silences = agent_->stopped_until > scheduler->now() ? silences + 1 : 0;
+      }
       stream_->waiter = nullptr;
-      if (stream_->replies.empty()) throw failure(ECONNRESET);
+      if (stream_->replies.empty()) throw failure(closed() ? ECONNRESET : ETIMEDOUT);
       if (target.empty()) reply = stream_->replies.front();
       stream_->replies.front().copy(target.data(), target.size());
       stream_->replies.pop_front();
