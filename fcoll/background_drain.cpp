@@ -75,7 +75,8 @@ bool BackgroundDrain::attempt(Task& task) {
     const uint64_t requests = requests_for(task.log);
     if (requests == 0 || !holders_.pool().job_alive(holders_.pool().job())) return;
     if (task.file->failure() && task.order.goal == Goal::kKeepUp) return;
-    if (!(done = serve(task))) return;
+    done = serve(task);
+    if (!done) return;
     task.file->set_failure(std::nullopt);
     // A rank that has asked meanwhile may have sent no order, since it saw that this task was there.
     done = !task.log.live() || task.log.entry().background_requests.replace(requests, 0);

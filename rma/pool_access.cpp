@@ -38,6 +38,7 @@ std::string copy_own_entries(const Pool& pool, uint64_t token, const Extent& pla
   std::string bytes;
   bytes.reserve(place.size());
   for (uint64_t offset = place.first; offset < place.end; offset += sizeof(SegmentEntry)) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the entry may change hands after the check.
     const SegmentEntry entry = pool.at<SegmentEntry>(LogOffset{offset});
     entry.token == token ? bytes.append(bytes_of(entry)) : bytes.append(sizeof entry, '\0');
   }

@@ -79,7 +79,8 @@ LARGE = [SEGMENTED_64M, SEGMENTED_1M, STRIDED_ODD, STRIDED_47008, STRIDED_32K]
 MAIN = [SEGMENTED_1M, STRIDED_47008, STRIDED_4K, STRIDED_256, SUBARRAY]
 MAIN_ON_GLUSTER = [replace(case, site=Site.GLUSTER, size=64 * MIB) for case in MAIN]
 ACROSS_NODES = {
-    replace(case, site=site, ranks=site.nodes, size=256 * MIB // site.nodes, options="--no-read", await_whole=True): lead
+    replace(case, site=site, ranks=site.nodes, size=256 * MIB // site.nodes, options="--no-read",
+            await_whole=True): lead
     for site in (Site.GLUSTER_2, Site.GLUSTER_4)
     for case, lead in ((STRIDED_47008, 2), (STRIDED_4K, 10), (STRIDED_256, None))
 }

@@ -71,8 +71,8 @@ class BehindTheProgram(DefaultsTest):
 
     def test_it_keeps_up_with_writers_that_never_pause(self):
         self.job("""
-            file, end = create(), 0
-            while not world.allreduce(end > MIB and Path("file").read_bytes()[MIB // 2:MIB] == content(MIB // 2, MIB // 2)):
+            file, end, half = create(), 0, MIB // 2
+            while not world.allreduce(end > MIB and Path("file").read_bytes()[half:MIB] == content(half, half)):
                 write(file, first=end, end=end + 40_000, piece=1000)
                 end += 40_000
                 assert end < 12 * MIB, "only a full pool would drain it"

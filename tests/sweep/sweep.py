@@ -19,8 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BIN = Path(shutil.which("pmembb")).parent
-PIECE, PIECES, RANKS = 100, 600, 2
-LAST_FILE = b"".join(bytes([1 + piece % 251]) * PIECE for piece in range(PIECES * RANKS))
+PIECE, RANKS = 100, 2
 PLACES = tempfile.NamedTemporaryFile(dir="/tmp")
 PLACES.truncate(8192 * 16)
 WRONG = []
@@ -42,6 +41,8 @@ class Run:
         self.folders = stack.enter_context(tempfile.TemporaryDirectory(dir=folder_place))
         self.control = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
         self.nodes = nodes
+        self.pieces = 600 if nodes == 1 else 80  # Enough for a burst, which takes fewer where writes are slow.
+        self.whole = b"".join(bytes([1 + piece % 251]) * PIECE for piece in range(self.pieces * RANKS))
 
     def mpiexec(self):
         placement = ["-H", "node0,node1", "--map-by", "node"] if self.nodes > 1 else []
@@ -50,6 +51,9 @@ class Run:
                 "--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "osc", "^ucx",  # These start quickly.
                 "--mca", "mpi_yield_when_idle", "1", "--mca", "odls_base_sigkill_timeout", "0",
                 "--mca", "io_pmembb_path", self.pool, "--mca", "io_pmembb_size", "1M"]
+
+    def sweep_job(self, course, mode):
+        return [BIN / "sweep-job", course, mode, self.folder, str(self.pieces)]
 
     def start(self, launcher, words, allowed, **variables):
         """Returns the result, and how many calls have failed."""
@@ -74,11 +78,11 @@ class Run:
 
     def finish(self, result, reported):
         """Only a reported error excuses a file that is not whole yet."""
-        if self.last.read_bytes() != LAST_FILE:
+        if self.last.read_bytes() != self.whole:
             self.require(reported, "the file is wrong, and no error was reported", result)
             drained = self.pmembb("drain")
             self.require(drained.returncode == 0, "the command cannot finish the file", drained)
-            self.require(self.last.read_bytes() == LAST_FILE, "data is lost", drained)
+            self.require(self.last.read_bytes() == self.whole, "data is lost", drained)
 
     def await_agent(self):
         while any(pool.get("job_alive") for pool in json.loads(self.pmembb("status", "--json").stdout)["pools"]):
@@ -93,7 +97,7 @@ class Run:
     def job(self, mode):
         """A failure in MPI_Init, many in checkpoints, and one in MPI_Finalize."""
         self.clear()
-        result, made = self.start(self.mpiexec(), [BIN / "sweep-job", "loop", mode, self.folder], 1)
+        result, made = self.start(self.mpiexec(), self.sweep_job("loop", mode), 1)
         reported = "pmembb: " in result.stderr and (result.returncode != 0 or "an error was given" in result.stdout)
         self.require("WRONG" not in result.stderr and (result.returncode == 0 or reported), "the job fails", result)
         self.finish(result, reported)
@@ -102,7 +106,7 @@ class Run:
     def killed_job(self):
         """A failure in the agent."""
         self.clear()
-        result, _ = self.start(self.mpiexec(), [BIN / "sweep-job", "die", "sync", self.folder], 0)
+        result, _ = self.start(self.mpiexec(), self.sweep_job("die", "sync"), 0)
         self.require("WRONG" not in result.stderr, "the job fails", result)
         self.await_agent()
         self.finish(result, self.failures()[0] != 0)  # Its stderr has gone with the job.
@@ -111,11 +115,11 @@ class Run:
     def commands(self, mode):
         """Failures in `pmembb drain`. What a killed job has left is put back before each."""
         self.clear()
-        self.start(self.mpiexec(), [BIN / "sweep-job", "die", mode, self.folder], 0, SWEEP_SPARE_THE_END=1)
+        self.start(self.mpiexec(), self.sweep_job("die", mode), 0, SWEEP_SPARE_THE_END=1)
         self.await_agent()
         files = [(path, path.read_bytes(), path.stat()) for path in (self.last, *Path(self.pool).iterdir())]
         marks = {name: os.getxattr(self.last, name) for name in os.listxattr(self.last)}
-        assert marks and files[0][1] != LAST_FILE
+        assert marks and files[0][1] != self.whole
         total = 0
         while True:
             result, made = self.start([], [BIN / "pmembb", "drain", "--path", self.pool], 1)

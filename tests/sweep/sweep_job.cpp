@@ -1,6 +1,6 @@
 // A job that meets one failing call after another, and checks what each leaves.
-//   sweep-job loop MODE FOLDER   repeats a checkpoint while failures are made, and allows one more for MPI_Finalize
-//   sweep-job die MODE FOLDER    writes FOLDER/last, and is killed
+//   sweep-job loop MODE FOLDER PIECES   repeats a checkpoint while failures are made, and allows one for MPI_Finalize
+//   sweep-job die MODE FOLDER PIECES    writes FOLDER/last, and is killed
 // With an error or without, each write that has succeeded must be in the file once it has been flushed. Without one, it
 // must be there at once.
 
@@ -18,8 +18,8 @@ namespace pmembb::sweep {
 namespace {
 
 constexpr int kPiece = 100;
-constexpr int kPieces = 600;  // For each rank. That makes a burst.
 
+int pieces = 0;  // For each rank.
 Control* control = nullptr;
 int rank = 0;
 int ranks = 1;
@@ -59,7 +59,7 @@ class Checkpoint {
     with_hint("pmembb_flush", "wait", [&](MPI_Info info) { return MPI_File_set_info(file_, info); });
   }
   void close() { MPI_File_close(&file_); }
-  void resize(int pieces) { MPI_File_set_size(file_, int64_t{pieces} * ranks * kPiece); }
+  void grow() { MPI_File_set_size(file_, static_cast<MPI_Offset>(grown_size())); }
 
   // The ranks' pieces interleave.
   void write(int first, int end) {
@@ -73,7 +73,7 @@ class Checkpoint {
   }
 
   void check_by_reading() {
-    std::string bytes(kSize * ranks, '\0');
+    std::string bytes(grown_size(), '\0');
     if (MPI_File_read_at(file_, 0, bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, MPI_STATUS_IGNORE) ==
         MPI_SUCCESS) {
       compare(bytes, "a read");
@@ -81,7 +81,7 @@ class Checkpoint {
   }
 
   void check_real_file() const {
-    std::string bytes(kSize * ranks, '\0');
+    std::string bytes(grown_size(), '\0');
     const int file = ::open(path_.c_str(), O_RDONLY);
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     if (pread(file, bytes.data(), bytes.size(), 0) < 0 && !written_.empty()) fail("the real file cannot be read");
@@ -90,7 +90,7 @@ class Checkpoint {
   }
 
  private:
-  static constexpr size_t kSize = size_t{kPieces + 1} * kPiece;
+  static size_t grown_size() { return static_cast<size_t>(pieces + 1) * ranks * kPiece; }
 
   template <typename Call>
   static bool with_hint(const char* key, const char* value, Call&& call) {
@@ -120,12 +120,12 @@ void checkpoint_with_a_failure(const std::string& path, const char* mode) {
   errors = 0;
   allow_failure(true);
   if (checkpoint.open()) {
-    checkpoint.write(0, kPieces / 2);
+    checkpoint.write(0, pieces / 2);
     checkpoint.check_by_reading();
     checkpoint.sync();
-    checkpoint.write(kPieces / 2, kPieces);
+    checkpoint.write(pieces / 2, pieces);
     MPI_Barrier(MPI_COMM_WORLD);
-    checkpoint.resize(kPieces + 1);
+    checkpoint.grow();
     checkpoint.close();
   }
   if (checkpoint.open(MPI_MODE_RDWR)) {
@@ -159,6 +159,7 @@ int main(int /*count*/, char** words) {
   MPI_File_set_errhandler(MPI_FILE_NULL, handler);
   const bool dies = std::strcmp(words[1], "die") == 0;
   const std::string folder = words[3];
+  pieces = std::stoi(words[4]);
 
   // So few that a job which takes long must be hung.
   for (int made = -1; !dies && made < 40 && made != on_any_rank(control->failures_made);) {
@@ -170,7 +171,7 @@ int main(int /*count*/, char** words) {
   Checkpoint last(folder + "/last", words[2]);
   errors = 0;
   if (!last.open()) fail("the last file cannot be opened");
-  last.write(0, kPieces);
+  last.write(0, pieces);
   if (errors != 0) fail("the last file cannot be written");
   // No barrier may end the burst.
   on_any_rank(0);
