@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+add_compile_options(-O1) # Tests take longer to compile than to run.
 
 # Every test runs through this script, which points Open MPI at the components of this build.
 configure_file(with-build.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build @ONLY)
@@ -10,7 +11,8 @@ function(pmembb_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 5)
   # Looking for hardware that is not there takes half of a small job's time.
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "OMPI_MCA_mtl=^ofi,psm,psm2;HWLOC_PLUGINS_PATH=/none")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+                       "OMPI_MCA_mtl=^ofi,psm,psm2;HWLOC_PLUGINS_PATH=/none;HWLOC_COMPONENTS=-x86,-linuxio")
 endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
@@ -24,7 +26,6 @@ add_executable(drain_test # Those with threads.
   fcoll/background_drain_test.cpp logstore/drain/burst_drain_test.cpp logstore/drain/drain_test.cpp rma/channel_test.cpp)
 foreach(program unit_test drain_test)
   target_link_libraries(${program} PRIVATE pmembb_drain_plan pmembb_layout GTest::gmock GTest::gtest_main)
-  target_compile_options(${program} PRIVATE -O1)
 endforeach()
 target_link_libraries(drain_test PRIVATE pmembb_node)
 target_compile_definitions(unit_test PRIVATE PMEMBB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -21,6 +21,9 @@ class ChannelTest : public testing::Test, public ChannelServer::Service {
  protected:
   static constexpr Directory::Key kKey{0x1234, 0x5678};
 
+  // The server's threads call this object, so they must end before its destructors begin.
+  void TearDown() override { server_.reset(); }
+
   AccessedBytes access(const PoolAccess& access) override { return serve_access(pool_, access); }
   std::string nic_address() override { return ""; }
   std::string call(uint64_t /*client*/, std::string_view request) override {

@@ -11,7 +11,7 @@ list(FILTER product_sources EXCLUDE REGEX "/(host|worker|medium|verbs_probe|agen
 add_library(test_build INTERFACE)
 target_compile_definitions(test_build INTERFACE PMEMBB_TEST_BUILD)
 # Fortified calls have other names, and forbid jumping between stacks.
-target_compile_options(test_build INTERFACE -O1 -g1 -U_FORTIFY_SOURCE -fcf-protection=none)
+target_compile_options(test_build INTERFACE -g1 -U_FORTIFY_SOURCE -fcf-protection=none)
 target_link_libraries(test_build INTERFACE absl::flat_hash_map absl::strings fmt::fmt PkgConfig::isal MPI::MPI_C)
 
 add_library(simulated_product STATIC ${product_sources})

@@ -6,5 +6,4 @@ set_target_properties(skewed_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_R
 # What the black-box tests share, main() included. They know pmembb only through MPI and POSIX.
 add_library(black_box STATIC bytes.cpp file.cpp world.cpp)
 target_link_libraries(black_box PUBLIC MPI::MPI_C GTest::gtest absl::flags absl::flags_parse absl::strings fmt::fmt)
-target_compile_options(black_box PUBLIC -O1)
 configure_file(job ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/job COPYONLY)

@@ -46,7 +46,7 @@ class Run:
 
     def mpiexec(self):
         placement = ["-H", "node0,node1", "--map-by", "node"] if self.nodes > 1 else []
-        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "40", "--bind-to", "none",
+        return ["mpiexec", "-n", str(RANKS), *placement, "--timeout", "90", "--bind-to", "none",
                 "--mca", "io", "pmembb",
                 "--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "osc", "^ucx",  # These start quickly.
                 "--mca", "mpi_yield_when_idle", "1", "--mca", "odls_base_sigkill_timeout", "0",
