@@ -16,7 +16,7 @@ void write_directly(BufferedFile& file, const std::optional<FileLog>& bursts, co
                     const std::byte* data) {
   if (bursts) Witness(*bursts).announce(extent);
   file.real().expect(extent);
-  file.real().write(extent.first, data, extent.size());
+  file.writing_back_on_failure([&] { file.real().write(extent.first, data, extent.size()); });
   file.note_unsynced();
   file.counters().add(kBytesWrittenThrough, extent.size());
 }

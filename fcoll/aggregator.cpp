@@ -76,13 +76,8 @@ std::vector<uint64_t> Aggregator::bids() {
 FileOffset Aggregator::write(std::span<const uint64_t> best_bids, const RangeWriter::Gate& proceed,
                              const Secure& secure) {
   const std::vector<Extent> domains = plan_.domains_won(best_bids);
-  try {
-    return domains.empty() ? kEndOfLog : write_domains(domains, proceed, secure);
-  } catch (const std::exception&) {
-    // What this node's client holds back must not land after whatever is done to the file next.
-    failure_of([&] { file_.write_back(false); });
-    throw;
-  }
+  if (domains.empty()) return kEndOfLog;
+  return file_.writing_back_on_failure([&] { return write_domains(domains, proceed, secure); });
 }
 
 FileOffset Aggregator::write_domains(std::span<const Extent> domains, const RangeWriter::Gate& proceed,

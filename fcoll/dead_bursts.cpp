@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "logstore/drain/burst_drain.hpp"
+#include "logstore/file/marks.hpp"
 #include "logstore/file/witness.hpp"
 
 namespace pmembb {
@@ -106,6 +107,8 @@ void DeadBursts::agree(const std::array<uint64_t, 2>& greatest) {
 
 void DeadBursts::finish(Judged& judged) const {
   FileLog& log = judged.log;
+  // A later job's deferred logs on other nodes must not take this drain for a stranger's change.
+  if (judged.untouched) Marks::add_working_note(judged.file->real(), log.pool().id());
   if (judged.unchanged && drain_witnessed(*judged.file, log, 0)) return;
   const std::string_view why = judged.file ? "the file may have been changed by someone else since"
                                            : "the file has been deleted, replaced or moved";

@@ -79,6 +79,16 @@ class BufferedFile {
   // a failure of that only once, to whoever asks first, whosever bytes it has lost. So each is also counted, for the
   // drains that are under way, and kept for the program's next sync or close.
   void write_back(bool synced);
+  // If `work` fails, what this node's client holds back of its writes must not land after whatever is done next.
+  template <typename Work>
+  auto writing_back_on_failure(Work&& work) {
+    try {
+      return work();
+    } catch (const std::exception&) {
+      failure_of([&] { write_back(false); });
+      throw;
+    }
+  }
   // Takes the real file as it is now for the work of the log's own job.
   void record_modified(const FileLog& log) const;
   uint64_t write_back_failures() const { return write_back_failures_; }

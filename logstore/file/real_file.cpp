@@ -189,7 +189,8 @@ bool RealFile::allocate(const Extent& extent) {
 void RealFile::flush() {
   if (!file_system_.close_to_open) return;
   Descriptor copy = file_.duplicate();
-  if (!copy || (close(copy.release()) != 0 && errno != EINTR)) throw Error::system("cannot write", path());
+  if (!copy) return sync();  // Slower, but it needs no descriptor. Bytes left in the cache would land on later writes.
+  if (close(copy.release()) != 0 && errno != EINTR) throw Error::system("cannot write", path());
 }
 
 void RealFile::sync() {

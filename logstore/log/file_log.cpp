@@ -159,6 +159,7 @@ std::optional<Segment> FileLog::next_segment() {
   if (frozen()) return std::nullopt;  // Writers ask again and again, which must not keep the drain from the lock.
   const Change change(*this);
   if (state() != LogState::kOpen) return std::nullopt;
+  set_joint_flag(FileEntry::kFrozen, false);  // A dead holder's would count again under the next holder's lock.
   std::unique_lock lock(pool_->file(), std::defer_lock);
   if (failure_of([&] { lock.lock(); })) return std::nullopt;
   const auto index = pool_->free_segment();

@@ -54,7 +54,8 @@ void Segment::seal() {
     const bool abandoned = !pool_->job_alive(entry().job);
     if (abandoned || (!seen.busy() && entry().state.replace(seen.bits, seen.bits | SegmentState::kSealing))) {
       summarize(!abandoned);
-      entry().state = (seen.bits & ~SegmentState::kBusy) | SegmentState::kSealed;
+      // Not `seen`: the writer may have added a record after that, and then died.
+      entry().state = (state().bits & ~SegmentState::kBusy) | SegmentState::kSealed;
     } else {
       pool_->pause();
     }

@@ -64,6 +64,16 @@ class Untouched(DeadLogTest):
         self.run_command("mv", "file", "renamed")
         self.assert_landed(self.drain_command(), "renamed")
 
+    def test_the_command_finishes_a_later_jobs_deferred_writes_too(self):
+        self.job("""
+            file = MPI.File.Open(world, "file", MPI.MODE_WRONLY)
+            file.Write_at(0, b"later")
+            kill_self()
+        """, on=(1,), ok=False, io_pmembb_drain="keep")
+        cluster.wait_for_agents()
+        self.start_command(*self.mpiexec(), "pmembb", "drain").wait()
+        self.assert_holds(b"later" + VIEW.image(over=OLD)[5:])
+
 
 class Changes:
     """What can happen to the file before the log is found."""

@@ -34,6 +34,16 @@ TEST_F(DrainTest, WriteBehindWaitsForTheNeighboursOfSmallPieces) {
   EXPECT_EQ(log_.unwritten_bytes(), 3 * kMiB / 2 - file_->counters()[kBytesDrained]);
 }
 
+TEST_F(DrainTest, ADeadHoldersFreezeDoesNotReturnOnceThereAreNewRecords) {
+  {
+    const DrainLock lock = DrainLock::take(log_);
+    log_.freeze();
+  }
+  ASSERT_TRUE(append(appender_, {0, 4}, "abcd"));
+  ASSERT_TRUE(pool_.locks().try_lock_drain(log_.name()));  // The next holder has got no further than this.
+  EXPECT_EQ(log_.state(), LogState::kOpen);
+}
+
 TEST_F(DrainTest, AFailureKeepsTheLog) {
   struct FullDisk : RealFile {
     using RealFile::RealFile;
