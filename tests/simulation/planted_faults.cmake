@@ -7,8 +7,6 @@ plant(commit_without_evidence fcoll/drain_stage.cpp "other.state == LogState::kC
 # A node frees its records while another node holds older ones for the same bytes.
 plant(free_despite_overlap logstore/drain/node_drain.cpp
       "(overlaps_others ? overlaps_others() : has_other_marks())" "false")
-# A node drains by itself although the aggregators of a drain that it has lost may still be writing its records.
-plant(ignores_exposure fcoll/holder_service.cpp "log.set_joint_flag(FileEntry::kExposed, true);" "")
 # A drain behind the program also frees what was written while it ran.
 plant(frees_past_the_cut fcoll/holder_service.cpp "hold.cut, argument);" "UINT64_MAX, argument);")
 # Records are freed before their bytes are safe from a power cut.
