@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/system_call.hpp"
 #include "base/units.hpp"
 
 namespace pmembb {
@@ -112,6 +113,7 @@ std::optional<Mount> mount_of(uint64_t device) {
     const std::vector<std::string> fields = absl::StrSplit(line, ' ');
     if (fields.size() >= 10 && fields[2] == number) return Mount{fields.end()[-3], fields.back()};
   }
+  if (!table.eof() && !means_absent(errno)) throw Error::system("cannot read", "/proc/self/mountinfo");
   return std::nullopt;
 }
 

@@ -27,7 +27,7 @@ struct Mount {
   std::string type;
   std::string options;
 };
-// The mounted file system with a device number. Nothing if it cannot be found.
+// The mounted file system with a device number. Nothing if the mount table lacks it.
 std::optional<Mount> mount_of(uint64_t device);
 
 // Absolute, and without symbolic links as far as it exists.

@@ -22,7 +22,7 @@ BurstWriter::BurstWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Re
       file_(file),
       reader_(reader),
       state_(job.pool().state()),
-      held_back_(job.cluster().spans_nodes() && file->real().cached_by_node()),
+      held_back_(job.cluster().spans_nodes() && file->real().file_system().cached_by_node()),
       cadence_(cost_of_a_log(job)) {}
 
 uint64_t BurstWriter::write_slowly(const Pattern& pattern, const std::byte* data) {

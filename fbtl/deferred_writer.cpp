@@ -44,10 +44,10 @@ bool DeferredWriter::begin_writing() {
   // Without an agent to answer for them, other nodes would have to wait for a rank to get at the records.
   const bool spans_nodes = job_.cluster().spans_nodes();
   if (spans_nodes && !job_.agent().serves_other_nodes()) return false;
-  auto log = file_->begin_writing(mode_);
+  auto log = job_.holders().begin_writing(*file_, mode_, root_node_);
   while (!log && FileLog::all(job_.pool()).size() == job_.pool().geometry().file_count && make_room(job_)) {
     file_->counters().add(kPoolFull, 1);
-    log = file_->begin_writing(mode_);
+    log = job_.holders().begin_writing(*file_, mode_, root_node_);
   }
   if (!log) return false;
   if (!appender_ || appender_->log().token() != log->token()) {

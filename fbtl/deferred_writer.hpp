@@ -9,9 +9,12 @@ namespace pmembb {
 // real file. Its calls return the bytes done, which are whole pieces or a part of the first. Not thread-safe.
 class DeferredWriter {
  public:
-  // `partial` says that the handle lacks some of the job's nodes.
-  DeferredWriter(Job& job, const std::shared_ptr<BufferedFile>& file, Reader& reader, bool partial)
-      : job_(job), file_(file), reader_(reader), partial_(partial) {}
+  DeferredWriter(Job& job, const Group& group, const std::shared_ptr<BufferedFile>& file, Reader& reader)
+      : job_(job),
+        file_(file),
+        reader_(reader),
+        partial_(group.node_count() < job.cluster().directory().size()),
+        root_node_(job.cluster().node_of(group.root_in_world())) {}
   ~DeferredWriter();
 
   void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
@@ -35,7 +38,8 @@ class DeferredWriter {
   Job& job_;
   const std::shared_ptr<BufferedFile>& file_;
   Reader& reader_;
-  const bool partial_;
+  const bool partial_;  // The handle lacks some of the job's nodes.
+  const uint32_t root_node_;
   DrainMode mode_ = DrainMode::kSync;
   BackgroundDrain::Order keep_up_;
   std::optional<Appender> appender_;

@@ -17,8 +17,8 @@ constexpr uint64_t kLargestGap = 8 * kKiB;
 constexpr uint64_t kSieveSize = 512 * kKiB;
 // Below this stride the sieve wins for logged bytes too.
 constexpr uint64_t kTinyStride = 256;
-// Change counts travel with messages. A program that orders its ranks by other means misses a change for this long.
-constexpr uint64_t kMarksLifetime = kSecond;
+// News travels with messages. A program that orders its ranks by other means misses a change to a log for this long.
+constexpr uint64_t kLongestTrust = kSecond;
 
 }  // namespace
 
@@ -28,20 +28,35 @@ Reader::Reader(Job& job, BufferedFile& file, RealFile& real)
   index_.limit_patience();
 }
 
+void Reader::begin_without_logs(const News& news, bool revalidated) {
+  informed_ = true;
+  heard_ = news;
+  marks_ = Marks::none(file_.real());
+  changes_in_cache_ = news.changes;
+  real_file_changed_ = !revalidated && job_.cluster().spans_nodes();
+}
+
+// Nothing is asked of the file system or of other nodes, unless something may have happened since the last look.
 void Reader::notice_remote_changes() {
   job_.cluster().mailbox()->poll(true);
-  const uint64_t remote = state_.remote_changes;
+  const News news = News::heard_by(state_);
   const uint64_t local = state_.local_changes;
-  const uint64_t now = job_.pool().knows_of_deferred_logs() ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
-  if (!informed_ || (strict_ && (remote != remote_changes_ || now - marks_read_at_ > kMarksLifetime))) {
-    std::vector<HolderId> holder_ids = job_.holders().of(file_);
+  const bool watchful = strict_ && job_.pool().knows_of_deferred_logs();
+  const uint64_t now = watchful ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
+  const bool expired = watchful && now - looked_at_ > kLongestTrust;
+  const bool may_miss_news = watchful && job_.cluster().news_may_be_missed();
+  if (!informed_ || (strict_ && news.enrolments != heard_.enrolments) || (expired && may_miss_news)) marks_.reset();
+  poll_writers_ = poll_writers_ || may_miss_news || (strict_ && news.writes != heard_.writes);
+  heard_.writes = news.writes;
+  if (!informed_ || expired || (strict_ && (news.changes != heard_.changes || news.enrolments != heard_.enrolments))) {
+    std::vector<HolderId> holder_ids = job_.holders().census(job_.self(), file_, marks_).all;
     std::erase_if(holder_ids, [&](const HolderId& holder_id) { return holder_id.node == job_.cluster().node(); });
     holders_changed_ = holders_changed_ || holder_ids != remote_holder_ids_;
     real_file_changed_ = real_file_changed_ || !informed_ || holder_ids != remote_holder_ids_;
     remote_holder_ids_ = std::move(holder_ids);
     poll_everyone_ = informed_ = true;
-    remote_changes_ = remote;
-    marks_read_at_ = now;
+    heard_ = news;
+    looked_at_ = now;
   }
   // This node may have drained other nodes' logs, and then written past them.
   if (std::exchange(local_changes_, local) != local && !remote_holder_ids_.empty()) poll_everyone_ = true;
@@ -56,10 +71,10 @@ void Reader::catch_up() {
     files_version_ = version;
     holders_changed_ = false;
   }
-  const Poll poll = poll_everyone_ ? Poll::kAll : strict_ ? Poll::kWriters : Poll::kThisNode;
+  const Poll poll = poll_everyone_ ? Poll::kAll : poll_writers_ ? Poll::kWriters : Poll::kThisNode;
   const bool drained_elsewhere = despite_interruptions(job_.holders(), job_.self(), file_, remote_holder_ids_,
                                                        [&] { return index_.refresh(poll); });
-  poll_everyone_ = false;
+  poll_everyone_ = poll_writers_ = false;
   // Read after the logs, since a node counts a change before it frees records that others have written.
   const uint64_t changes = state_.remote_changes;
   const bool counted = std::exchange(changes_in_cache_, changes) != changes && job_.cluster().spans_nodes();

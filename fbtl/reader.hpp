@@ -13,6 +13,9 @@ class Reader {
   Reader(Job& job, BufferedFile& file, RealFile& real);
 
   void set_consistency(Consistency consistency) { strict_ = consistency == Consistency::kStrict; }
+  // For a file that had no logs when it was opened, after the node had heard `news`. With `revalidated`, the node has
+  // also forgotten what it had cached of it. The first read then need not ask the file system about either.
+  void begin_without_logs(const News& news, bool revalidated);
   // The next call looks at every node, whatever has been heard.
   void forget() { informed_ = false; }
 
@@ -48,14 +51,16 @@ class Reader {
 
   bool informed_ = false;
   uint64_t files_version_ = UINT64_MAX;
-  uint64_t remote_changes_ = 0;
+  News heard_;
   uint64_t local_changes_ = 0;
   uint64_t changes_in_cache_ = 0;  // The remote ones that this node's cache of the real file is known to show.
-  uint64_t marks_read_at_ = 0;
+  uint64_t looked_at_ = 0;
+  std::optional<Marks> marks_;
   std::vector<HolderId> remote_holder_ids_;
   bool holders_changed_ = false;
   bool real_file_changed_ = false;
   bool poll_everyone_ = false;
+  bool poll_writers_ = false;
 
   FileIndex index_;
   Payloads payloads_;

@@ -14,7 +14,7 @@ class Writer {
         counters_(file->counters()),
         threads_(threads),
         bursts_(job, file, reader),
-        deferred_(job, file, reader, group.node_count() < job.cluster().directory().size()) {}
+        deferred_(job, group, file, reader) {}
 
   void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
 

@@ -87,6 +87,7 @@ class Agent : public ChannelServer::Service {
   }
 
   std::string obey(const AgentOrder& order, Descriptor descriptor) {
+    if (order.has_nics) directory_.set_has_nics(true);
     if (order.kind == AgentOrder::kNothing || order.kind == AgentOrder::kAskNothing) return "";
     if (order.kind == AgentOrder::kWatchBursts) return parts().bursts.add(std::move(descriptor)), "";
     if (order.kind == AgentOrder::kAskCounts) return pack_counts(parts().files);
@@ -116,7 +117,7 @@ class Agent : public ChannelServer::Service {
   }
 
   const AgentSetup& setup_;
-  const Directory directory_;
+  Directory directory_;
   const uint64_t started_at_ = nanoseconds();
   RankLinks ranks_;
   uint64_t closed_files_at_ = 0;

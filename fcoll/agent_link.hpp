@@ -34,7 +34,8 @@ struct AgentOrder {
   Kind kind = kNothing;
   FileId file;
   BackgroundDrain::Order drain;
-  uint64_t number = 0;  // An answer begins with it.
+  bool has_nics = false;  // With kShare and kDrain: as the rank's directory says.
+  uint64_t number = 0;    // An answer begins with it.
 };
 
 // A rank's connection to its node's agent. The first rank that needs the agent starts it, and so does one that finds it
@@ -51,6 +52,7 @@ class AgentLink {
 
   // Starts the agent if the node has none. False if it cannot be had.
   bool connect();
+  bool job_has_nics() const { return directory_.has_nics(); }
   // Whether, beyond that, other nodes can reach it.
   bool serves_other_nodes() { return connect() && has_port(); }
   // False if no agent can take the file.

@@ -6,10 +6,11 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
                                const Aggregator::Secure& secure, const std::function<void(double)>& progress) {
   Aggregator aggregator(job.holders(), group, file, aggregation,
                         {group.node_place(), group.node_count(), group.place_on_node(), group.ranks_on_node()});
-  std::vector<uint64_t> bids(aggregator.plan().domain_count());
-  if (group.node_count() > 1) {
+  std::vector<uint64_t> bids(aggregator.plan().bid_count());
+  if (group.node_count() > 1 && !bids.empty()) {
     if (group.leads_node()) bids = aggregator.bids();
     group.comm().reduce(bids, MPI_MAX);
+    aggregator.plan().even_out(bids);
   }
   const auto proceed = [&](const Extent& next) {
     if (progress) progress(aggregator.fraction_at(next.first));

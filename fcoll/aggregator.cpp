@@ -36,7 +36,7 @@ Aggregator::Aggregator(Holders& holders, const Route& route, BufferedFile& file,
       node_count_(place.node_count),
       bounds_(bounds_to_write(aggregation_)),
       span_(span_of(bounds_)),
-      plan_(span_, aggregation_.terms.block_size, aggregation_.terms.hints, place) {}
+      plan_(span_, aggregation_.terms.striping, aggregation_.terms.hints, place) {}
 
 // A link is measured only if it may have to carry much more than the measurement does.
 std::vector<DrainPlan::SlowHolder> Aggregator::slow_holders() {
@@ -62,6 +62,7 @@ std::vector<DrainPlan::SlowHolder> Aggregator::slow_holders() {
 }
 
 std::vector<uint64_t> Aggregator::bids() {
+  if (plan_.bid_count() == 0) return {};
   std::vector<SegmentEntry> segments;
   for (const Holding& holding : aggregation_.holdings) {
     for (const FileLog& log : holders_.local_logs({&holding.id, 1})) {
@@ -75,12 +76,12 @@ std::vector<uint64_t> Aggregator::bids() {
 
 FileOffset Aggregator::write(std::span<const uint64_t> best_bids, const RangeWriter::Gate& proceed,
                              const Secure& secure) {
-  const std::vector<Extent> domains = plan_.domains_won(best_bids);
+  const std::vector<Domain> domains = plan_.domains_won(best_bids);
   if (domains.empty()) return kEndOfLog;
   return file_.writing_back_on_failure([&] { return write_domains(domains, proceed, secure); });
 }
 
-FileOffset Aggregator::write_domains(std::span<const Extent> domains, const RangeWriter::Gate& proceed,
+FileOffset Aggregator::write_domains(std::span<const Domain> domains, const RangeWriter::Gate& proceed,
                                      const Secure& secure) {
   // An aggregator looks only at the nodes that meet its domains.
   std::vector<HolderId> ids;
@@ -94,7 +95,7 @@ FileOffset Aggregator::write_domains(std::span<const Extent> domains, const Rang
   const auto persistently = [&](auto&& look) {
     return despite_interruptions(holders_, route_, file_, ids, look, false);
   };
-  const auto index = persistently([&] { return holders_.index(needed, domains.front()); });
+  const auto index = persistently([&] { return holders_.index(needed, domains.front().bounds, kNowhere); });
   index->limit_to_file_size(aggregation_.terms.size);
   BufferedFile::OwnChange own_change(file_);
   RangeWriter writer(file_, *index, plan_.block_size());
@@ -104,11 +105,16 @@ FileOffset Aggregator::write_domains(std::span<const Extent> domains, const Rang
     own_change.renew();
     return true;
   };
+  const auto refresh = [&] { persistently([&] { return index->refresh(FileIndex::Poll::kOutdated); }); };
   FileOffset done = kEndOfLog;
   for (auto domain = domains.begin(); domain != domains.end() && done == kEndOfLog; ++domain) {
-    if (index->set_scope(*domain)) persistently([&] { return index->refresh(FileIndex::Poll::kAll); });
-    index->load_scope();
-    if (const FileOffset reached = writer.write(*domain, gate); reached < domain->end) done = reached;
+    if (index->set_scope(domain->bounds, kNowhere)) refresh();
+    for (Extent step, rest = domain->bounds; !rest.empty() && done == kEndOfLog; rest.first = step.end) {
+      step = index->affordable_part(rest, plan_.block_size());
+      if (index->focus(step)) refresh();
+      index->load_scope();
+      if (const FileOffset reached = writer.write(step, gate, domain->stripes); reached < step.end) done = reached;
+    }
   }
   secure(writer.has_fetched() && std::ranges::any_of(aggregation_.holdings, &Holding::has_partial_writers));
   writer.require_nothing_lost();

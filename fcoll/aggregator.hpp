@@ -9,7 +9,7 @@ namespace pmembb {
 // Logs whose records nobody frees meanwhile, and what to write of them. It is the same for all aggregators.
 struct Aggregation {
   struct Terms {
-    uint64_t block_size = 0;  // The file system's.
+    Striping striping;
     DrainHints hints;
     FileOffset end = kEndOfLog;   // Only bytes below this offset are written.
     FileOffset size = kEndOfLog;  // The real file's, where a truncation may have cut logged bytes away.
@@ -44,7 +44,7 @@ class Aggregator {
 
  private:
   std::vector<DrainPlan::SlowHolder> slow_holders();
-  FileOffset write_domains(std::span<const Extent> domains, const RangeWriter::Gate& proceed, const Secure& secure);
+  FileOffset write_domains(std::span<const Domain> domains, const RangeWriter::Gate& proceed, const Secure& secure);
 
   Holders& holders_;
   const Route& route_;

@@ -127,7 +127,8 @@ bool BackgroundDrain::drain(Task& task, DrainLock lock, bool everything) {
   BufferedFile& file = *task.file;
   FileLog& log = task.log;
   const auto rate = [&] { return rate_of(task, everything); };
-  const bool alone = !log.needs_joint_drain() && holders_.of(file).size() <= 1;
+  const auto is_only_log = [&] { return !log.has_company() && holders_.of(holders_.channel(), file).size() <= 1; };
+  const bool alone = !log.needs_joint_drain() && is_only_log();
   // While the program is writing, each node writes what makes long writes by itself.
   if (alone || (!everything && !log.needs_joint_drain())) {
     const auto proceed = [&, start = nanoseconds()](const Extent& next) {
@@ -145,7 +146,7 @@ bool BackgroundDrain::drain(Task& task, DrainLock lock, bool everything) {
     if (alone ? free_drained_records(file, log) : free_drained_records(file, log, overlaps)) {
       file.remove_if_unused(log);
     } else if (alone && finished) {
-      return holders_.of(file).size() <= 1;  // The other mark is another job's, or else a node has just begun a log.
+      return is_only_log();  // The other mark is another job's, or else a node has just begun a log.
     }
     if (alone || !rate() || log.unwritten_bytes() < std::min(kBatch, log.pool().geometry().size / 4)) return finished;
   }

@@ -35,7 +35,8 @@ BackgroundShare::~BackgroundShare() {
 void BackgroundShare::write(std::string_view best_bids, uint64_t rate) {
   if (writing_) return;
   unpack(best_bids, best_bids_);
-  best_bids_.resize(aggregator_.plan().domain_count());
+  best_bids_.resize(aggregator_.plan().bid_count());
+  aggregator_.plan().even_out(best_bids_);
   rate_ = rate;
   writing_ = true;
   if (auto failure = failure_of([&] { worker_.start("pmembb-share", [this] { run(); }); })) {
@@ -72,7 +73,7 @@ void BackgroundShare::advance(std::string_view bytes) {
   unpack(bytes, done);
   const Aggregation& aggregation = aggregator_.aggregation();
   const Holding& own = aggregation.holdings[place_of(log_, aggregation)];
-  if (best_bids_.size() != aggregator_.plan().domain_count()) return;
+  if (best_bids_.size() != aggregator_.plan().bid_count()) return;
   log_.advance(own.cut,
                std::min(aggregator_.plan().written_below(best_bids_, done, own.bounds), aggregation.terms.end));
 }

@@ -1,13 +1,14 @@
 #pragma once
 
-#include "logstore/file/buffered_file.hpp"
+#include "fcoll/holders.hpp"
 
 namespace pmembb {
 
 // Makes this node a holder of a file for as long as it lives, with an empty log, if the file can take a mark.
 class BorrowedLog {
  public:
-  explicit BorrowedLog(BufferedFile& file) : file_(file), log_(file.begin_writing(DrainMode::kSync)) {}
+  BorrowedLog(Holders& holders, BufferedFile& file)
+      : file_(file), log_(holders.begin_writing(file, DrainMode::kSync)) {}
   BorrowedLog(const BorrowedLog&) = delete;
   ~BorrowedLog() {
     // The end of the job removes an empty log that is left.

@@ -30,7 +30,7 @@ bool drain_alone(Job& job, BufferedFile& file, Thoroughness thoroughness, bool s
     const DrainLock lock = job.holders().lock(*log);
     if (log->live() && !drain_node(job, file, *log, {.synced = synced})) return false;
   }
-  std::vector<HolderId> others = job.holders().of(file);
+  std::vector<HolderId> others = job.holders().of(job.self(), file);
   if (const auto log = file.log()) std::erase(others, HolderId{job.cluster().node(), log->slot(), log->token()});
   const auto left_to_their_writers = [&] {
     return std::ranges::all_of(job.holders().index(Holders::reach(job.self(), others))->snapshots(),
@@ -111,7 +111,7 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
   bool cuts_logs = false;
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
-    holder_ids = job.holders().of(file);
+    holder_ids = job.holders().of(group, file);
     const auto index = despite_interruptions(job.holders(), group, file, holder_ids,
                                              [&] { return job.holders().index(Holders::reach(group, holder_ids)); });
     cuts_logs = !index->empty() && index->bounds().end > size;
@@ -139,7 +139,7 @@ void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file
   Resolution first_block;
   failure = failure_of([&] {
     if (!group.is_root()) return;
-    const auto holder_ids = job.holders().of(file);
+    const auto holder_ids = job.holders().of(group, file);
     if (holder_ids.size() <= 1) return;
     const auto index = despite_interruptions(job.holders(), group, file, holder_ids, [&] {
       return job.holders().index(Holders::reach(group, holder_ids), {0, kFirstBlock});

@@ -42,8 +42,10 @@ class DrainRoot {
 
  private:
   std::vector<HolderAnswer> call(std::span<const HolderId> ids, HolderStep step, uint64_t argument = 0);
+  size_t hold(std::span<const HolderId> ids, uint64_t patience);
   bool hold_all();
-  bool has_new_log() const { return !std::ranges::includes(asked_, holders_.of(file_)); }
+  void thaw(std::span<const HolderId> ids, uint64_t bits);
+  bool has_new_log() const { return !std::ranges::includes(asked_.all, holders_.of(route_, file_)); }
   StageOutcome freeze();
   StageOutcome decide();
   void require_every_log();
@@ -55,7 +57,7 @@ class DrainRoot {
   const JointDrain& order_;
 
   uint64_t id_ = 0;
-  std::vector<HolderId> asked_;
+  Census asked_;
   std::vector<HolderId> held_;
   Aggregation aggregation_;         // Of those that are frozen.
   std::vector<LogReport> reports_;  // Of the same.

@@ -19,7 +19,7 @@ std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id
   }
   if (status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
   auto real = RealFile::open_to_drain(path, writers);
-  return real->id().same_inode(id) ? std::move(real) : nullptr;
+  return real->is(id) ? std::move(real) : nullptr;
 }
 
 }  // namespace
@@ -31,7 +31,8 @@ std::shared_ptr<BufferedFile> FileTable::add(std::shared_ptr<RealFile> real) {
   if (place == items_.end()) {
     auto counters = std::make_shared<Counters>();
     if (remember_counters_) counters = counters_.try_emplace(real->path(), counters).first->second;
-    place = items_.emplace(id, Item{std::make_shared<BufferedFile>(pool_, std::move(real), counters)}).first;
+    place =
+        items_.emplace(id, Item{std::make_shared<BufferedFile>(pool_, std::move(real), counters, tell_home_)}).first;
   } else if (real->writable() && !place->second.file->real().writable()) {
     place->second.file->real().share_access(*real);
   }
@@ -52,14 +53,22 @@ std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::stri
   return real ? add(std::move(real)) : nullptr;
 }
 
+std::shared_ptr<BufferedFile> FileTable::add_foreign(const FileId& id, const std::string& path) {
+  for (const auto& file : files()) {
+    if (file->real().is(id) && file->real().path() == path) return file;
+  }
+  auto real = open_if_same(path, id, writers_);
+  return real ? add(std::move(real)) : nullptr;
+}
+
 std::shared_ptr<BufferedFile> FileTable::find(const FileId& id) const {
   const std::lock_guard lock(mutex_);
   const auto known = items_.find(id);
   return known == items_.end() ? nullptr : known->second.file;
 }
 
-void FileTable::discard(FileLog log, const std::string& path) {
-  if (const auto file = add(log, path)) return file->discard(log);
+void FileTable::discard(FileLog log, const std::string& path, BufferedFile::Notice notice) {
+  if (const auto file = add(log, path)) return file->discard(log, notice);
   log.take_step(LogEvent::kLeave);
   log.take_step(LogEvent::kRemove);
 }

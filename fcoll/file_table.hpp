@@ -28,17 +28,22 @@ class FileTable {
   // For opening the job's files.
   RealFile::Writers writers() const { return writers_; }
 
+  // For the files that are added from now on.
+  void set_tell_home(BufferedFile::TellHome tell_home) { tell_home_ = std::move(tell_home); }
+
   // The one BufferedFile for the file that `real` is open on. A new one shares `real`, which saves a descriptor.
   std::shared_ptr<BufferedFile> add(std::shared_ptr<RealFile> real);
   // The same for a log's file, looked for at `path` and then under another name in that folder. Null if it is not
   // there.
   std::shared_ptr<BufferedFile> add(const FileLog& log, const std::string& path);
+  // The same for a file that another node has at `path`.
+  std::shared_ptr<BufferedFile> add_foreign(const FileId& id, const std::string& path);
 
   // Null if the table lacks it.
   std::shared_ptr<BufferedFile> find(const FileId& id) const;
 
   // Drops a log, and its mark if its file can be found. The caller holds the drain lock.
-  void discard(FileLog log, const std::string& path);
+  void discard(FileLog log, const std::string& path, BufferedFile::Notice notice = BufferedFile::Notice::kRequest);
 
   // Notes how to drain a file.
   void remember(const Item& item);
@@ -64,6 +69,7 @@ class FileTable {
   Pool& pool_;
   const bool remember_counters_;
   const RealFile::Writers writers_;
+  BufferedFile::TellHome tell_home_;
   mutable std::mutex mutex_;
   std::map<FileId, Item> items_;
   FileId last_reviewed_;

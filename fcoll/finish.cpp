@@ -1,5 +1,7 @@
 #include "fcoll/finish.hpp"
 
+#include <thread>
+
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/drain.hpp"
 #include "fcoll/takeover.hpp"
@@ -24,6 +26,16 @@ bool due(const BufferedFile& file) {
   return file.real().writable() || (owner == pool.job() ? !pool.locks().has_user(log->name()) : !pool.job_alive(owner));
 }
 
+// Where times are coarse, a stranger's change within the same unit would not show. So the job outlasts that unit.
+void outlast_modification_time(const BufferedFile& file, const FileLog& log) {
+  const uint64_t resolution = file.real().file_system().time_resolution;
+  const uint64_t end =
+      log.entry().modified + resolution + kSecond / 50;  // The kernel's clock for files may lag a tick.
+  const uint64_t now = nanoseconds(CLOCK_REALTIME);
+  if (resolution != 0 && now < end)
+    std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(end - now, 2 * resolution)));
+}
+
 // All that the program has done to the file, with POSIX too, is now on record as this job's doing.
 void leave_for_later(Job& job, BufferedFile& file) {
   if (const auto bursts = file.burst_log(); bursts && file.failure()) Witness(*bursts).observe(file.real());
@@ -35,6 +47,7 @@ void leave_for_later(Job& job, BufferedFile& file) {
   file.record_modified(*log);
   log->entry().independent = independent;
   job.pool().medium().persist(log->entry());
+  outlast_modification_time(file, *log);
 }
 
 bool has_deferred_logs(Pool& pool) { return !std::ranges::all_of(FileLog::all(pool), &FileLog::holds_bursts); }

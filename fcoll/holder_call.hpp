@@ -3,6 +3,7 @@
 #include <string>
 
 #include "fcoll/drain_stage.hpp"
+#include "logstore/log/roster.hpp"
 
 // What one process can ask of a file's log on any node. Readers never need this. It is for the steps that change a log,
 // which its own node must make persistent.
@@ -36,11 +37,21 @@ enum class HolderStep : uint64_t {
   kFinishChange,  // That a process has died in.
   kCheckTables,
 
+  // Answers with the LogAddress of the node's log of a file, which it creates and marks if need be, or with nothing if
+  // that cannot be a home. The payload is the FileId and the DrainMode, so there is no need for a slot and a token.
+  kOfferHome,
+  // Puts the Follower in the payload on the roster. This and the next answer with nothing if they have not.
+  kEnrol,
+  // Takes the followers whose tokens are the payload off the roster. The argument is the latest modification time that
+  // they have caused, or 0 if the file has to be asked.
+  kStrikeOff,
+  kFinishLeaving,  // For a follower. A nonzero argument says that it has been struck off.
+
   // Taking over from a job that has ended.
   kRecover,
   kAdopt,     // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
   kSetAside,  // Keeps it, but never replays it.
-  kDiscard,   // Unless the file is open on the node.
+  kDiscard,   // Unless the file is open on the node. The argument may be kRootStrikesOff.
 
   // A joint drain begins by taking the drain lock, which the node then keeps for it.
   kHold,
@@ -60,8 +71,13 @@ enum class HolderStep : uint64_t {
   kCommit,
   kAbort,
   kConclude,
-  kThaw,  // A nonzero argument says that no aggregator is left, of this drain or an earlier one.
+  kThaw,  // The argument may have either of the two bits below.
 };
+
+// No aggregator is left, of this drain or an earlier one.
+inline constexpr uint64_t kNobodyWrites = 1;
+// A follower that leaves waits for kFinishLeaving.
+inline constexpr uint64_t kRootStrikesOff = 2;
 
 inline constexpr uint64_t kStopWriting = UINT64_MAX;
 

@@ -7,6 +7,14 @@
 #include "logstore/drain/pace.hpp"
 
 namespace pmembb {
+namespace {
+
+// A step waits for no other node, which may be waiting for this one.
+BufferedFile::Notice notice_for(uint64_t bits) {
+  return (bits & kRootStrikesOff) != 0 ? BufferedFile::Notice::kLater : BufferedFile::Notice::kNote;
+}
+
+}  // namespace
 
 // A log whose drain lock this process keeps for a joint drain.
 struct HolderService::Hold {
@@ -66,6 +74,10 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   if (step == kFinishChange && log.exists()) log.finish_interrupted_change();
   if (step == kCheckTables || (step == kAdopt && request.call.argument == 0)) pool_.require_sound_tables();
   if (step <= kCheckTables) return "";
+  if (step == kOfferHome) return offer_home(request);
+  if (step == kFinishLeaving) return finish_leaving(request), "";
+  if (step == kEnrol) return enrol(request);
+  if (step == kStrikeOff) return strike_off(request);
   if (step <= kHoldBehind) {
     const bool taken = !log.exists() || (step >= kHold ? hold(request) : take_locked_step(request));
     return taken ? std::optional<std::string>("") : std::nullopt;
@@ -74,7 +86,7 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   const auto is_asked_for = [&](const Hold& hold) {
     return hold.log.token() == log.token() && hold.joint_drain == request.call.joint_drain;
   };
-  if (step == kThaw) return release_if(is_asked_for, request.call.argument != 0), "";
+  if (step == kThaw) return release_if(is_asked_for, request.call.argument), "";
   std::unique_lock guard(mutex_);
   const auto place = holds_.find(log.token());
   if (place == holds_.end() || !is_asked_for(*place->second)) {
@@ -85,6 +97,68 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   hold->silent_ticks = 0;
   guard.unlock();
   return take_held_step(request, *hold);
+}
+
+std::optional<std::string> HolderService::offer_home(const Request& request) {
+  FileId id;
+  DrainMode mode{};
+  unpack(request.payload, id, mode);
+  const auto file = holders_.files().add_foreign(id, request.path);
+  auto log = file && pool_.job_alive(pool_.job()) ? file->take_log() : std::nullopt;
+  if (!log) return "";
+  bool busy = false;
+  const auto failure = failure_of([&] {
+    file->real().make_writable(true);
+    if (log->enrolled()) return;
+    const auto lock = DrainLock::try_take(*log, false);
+    busy = !lock;
+    if (busy || !log->live() || log->enrolled() || log->home()) return;
+    log->entry().mode = static_cast<uint64_t>(mode);
+    file->mark(*log, describe_company(holders_.directory()));
+  });
+  const bool is_home = log->entry().enrolment == FileEntry::kOwnMark;
+  if (log->add_writers(-1) && !is_home) file->remove_if_unused(*log, BufferedFile::Notice::kNote);
+  if (failure) throw Error(*failure);
+  if (busy) return std::nullopt;
+  return is_home ? pack(log->address()) : "";
+}
+
+std::string HolderService::enrol(const Request& request) {
+  const FileLog& log = request.log;
+  Follower follower{};
+  unpack(request.payload, follower);
+  // Another job that has the log may be unable to reach this job's other nodes.
+  if (!log.live() || log.entry().job != pool_.job() || log.home()) return "";
+  // The follower's syncs may never come to this node.
+  if (log.entry().real_file_unsynced != 0) file_of(log, request.path)->persist_mark(log);
+  log.entry().independent = 0;
+  return Roster(log).add(follower) ? "done" : "";
+}
+
+void HolderService::finish_leaving(const Request& request) {
+  FileLog log = request.log;
+  if (log.state() != LogState::kLeaving) return;
+  request.call.argument != 0 ? log.take_step(LogEvent::kRemove)
+                             : file_of(log, request.path)->finish_leaving(log, BufferedFile::Notice::kNote);
+}
+
+// Answers with nothing if the home may have given its followers marks of their own.
+std::string HolderService::strike_off(const Request& request) {
+  const FileLog& log = request.log;
+  if (!log.live()) return "";
+  std::vector<uint64_t> tokens;
+  unpack(request.payload, tokens);
+  const auto file = holders_.files().add(log, request.path);
+  if (request.call.argument != 0) {
+    log.entry().modified.raise(request.call.argument);
+  } else if (file) {
+    file->record_modified(log);
+  }
+  pool_.medium().persist(log.entry().modified);
+  Roster(log).strike_off(tokens);
+  if (!log.live()) return "";
+  if (file) file->remove_if_unused(log, BufferedFile::Notice::kNote);
+  return "done";
 }
 
 bool HolderService::take_locked_step(Request& request) {
@@ -104,7 +178,7 @@ bool HolderService::take_locked_step(Request& request) {
     log.take_step(LogEvent::kSetAside);
   } else if (step == HolderStep::kDiscard && !pool_.locks().open_elsewhere(log.id().inode)) {
     const auto file = holders_.files().add(log, request.path);
-    if (!file || !file->has_handles()) holders_.files().discard(log, request.path);
+    if (!file || !file->has_handles()) holders_.files().discard(log, request.path, notice_for(request.call.argument));
   }
   return true;
 }
@@ -113,10 +187,10 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   const auto damage = log.verify(UINT64_MAX, {});
   if (!damage.empty() && !for_operator) throw damage_error(path, damage);
   const auto file = file_of(log, path);
-  if (!for_operator) log.entry().independent = 0;  // A program may write overlapping bytes on any node.
-  log.entry().marked = 1;                          // That is how it was found, but a reboot may have lost the word.
+  if (!for_operator) log.entry().independent = 0;       // A program may write overlapping bytes on any node.
+  if (!log.enrolled()) log.set_enrolled(std::nullopt);  // A mark is how it was found, so a crash has lost the word.
   log.bind(file->real().id(), file->real().path(), file->real().status().modified);
-  file->finish_leaving(log);
+  file->finish_leaving(log, BufferedFile::Notice::kNote);
 }
 
 bool HolderService::hold(const Request& request) {
@@ -181,7 +255,7 @@ std::string HolderService::verify(const Request& request, Hold& hold) {
   return pack(progress);
 }
 
-void HolderService::release_if(const std::function<bool(Hold&)>& chosen, bool clean) {
+void HolderService::release_if(const std::function<bool(Hold&)>& chosen, uint64_t thaw_bits) {
   std::vector<std::shared_ptr<Hold>> released;
   std::unique_lock guard(mutex_);
   std::erase_if(holds_,
@@ -192,9 +266,9 @@ void HolderService::release_if(const std::function<bool(Hold&)>& chosen, bool cl
     hold->share.reset();
     hold->own_change.reset();
     if (!log.live()) continue;
-    if (clean) log.set_joint_flag(FileEntry::kExposed, false);
+    if ((thaw_bits & kNobodyWrites) != 0) log.set_joint_flag(FileEntry::kExposed, false);
     if (log.frozen()) log.take_step(LogEvent::kThaw);
-    if (hold->file) hold->file->remove_if_unused(log);
+    if (hold->file) hold->file->remove_if_unused(log, notice_for(thaw_bits));
   }
 }
 

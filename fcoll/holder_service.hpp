@@ -40,13 +40,17 @@ class HolderService {
 
   // Nothing if the step must be tried again.
   std::optional<std::string> take_step(Request& request);
+  std::optional<std::string> offer_home(const Request& request);
+  std::string enrol(const Request& request);
+  std::string strike_off(const Request& request);
+  void finish_leaving(const Request& request);
   bool take_locked_step(Request& request);
   void adopt(FileLog& log, const std::string& path, bool for_operator);
   bool hold(const Request& request);
   std::string take_held_step(const Request& request, Hold& hold);
   std::string verify(const Request& request, Hold& hold);
   std::shared_ptr<BufferedFile> file_of(const FileLog& log, const std::string& path);
-  void release_if(const std::function<bool(Hold&)>& chosen, bool clean = false);
+  void release_if(const std::function<bool(Hold&)>& chosen, uint64_t thaw_bits = 0);
 
   Holders& holders_;
   Pool& pool_;

@@ -82,7 +82,7 @@ class JointBursts {
   void write(const DrainHints& hints) {
     Report own{};
     auto failure = failure_of([&] { own = seal(); });
-    const auto [terms, reports] = exchange({file_.real().block_size(), hints}, own);
+    const auto [terms, reports] = exchange({group_.is_root() ? Striping::of(file_.real()) : Striping(), hints}, own);
     Aggregation aggregation{terms};
     for (const Report& report : reports) {
       blocked_ = blocked_ || report.blocked != 0;

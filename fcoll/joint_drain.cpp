@@ -30,7 +30,7 @@ class GroupDrain {
   void join_the_holders() {
     if (borrowed_ || group_.node_count() == job_.cluster().directory().size() || file_.log()) return;
     const auto has_no_member = [&](const HolderId& holder) { return !group_.has_member_on(holder.node); };
-    if (std::ranges::any_of(job_.holders().of(file_), has_no_member)) borrowed_.emplace(file_);
+    if (std::ranges::any_of(job_.holders().of(group_, file_), has_no_member)) borrowed_.emplace(job_.holders(), file_);
   }
 
   StageOutcome write() {

@@ -47,20 +47,23 @@ void remove_file(Job& job, const std::string& path) {
   if (lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
     failure_of([&] { real = RealFile::open_to_drain(path, job.files().writers()); });
   }
-  const std::vector<Mark> marks = real ? Marks(*real).holders() : std::vector<Mark>();
+  std::optional<Marks> marks;
+  if (real) marks.emplace(*real);
+  // On NFS, a file that is still open here would only be renamed.
+  if (marks && marks->logs().empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst)) real.reset();
   if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);
-  if (!real || (marks.empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst))) return;
+  if (!real || !marks) return;
 
   const std::shared_ptr<BufferedFile> file = job.files().add(real);
-  std::vector<HolderId> holder_ids;
-  for (const Mark& mark : marks) {
-    const auto node = job.cluster().directory().node_with(mark.pool);
-    if (node) holder_ids.push_back({*node, mark.slot, mark.token});
-    if (!node) Marks::remove(*real, mark);
+  for (const LogAddress& mark : marks->logs()) {
+    if (!job.cluster().directory().node_with(mark.pool)) Marks::remove(*real, mark);
   }
   job.background().cancel(*file);
   // The file has gone whatever comes of this. A log that stays goes at the end of its job.
-  failure_of([&] { job.holders().call(job.self(), *file, holder_ids, {HolderStep::kDiscard}); });
+  failure_of([&] {
+    const Census census(job.pool(), job.cluster().directory(), job.self(), *real, *marks);
+    job.holders().dismiss(job.self(), *file, census, census.all, {HolderStep::kDiscard});
+  });
   job.files().review(file);
 }
 

@@ -113,7 +113,7 @@ class Rescuer {
     });
     bool partial = false;
     if (order_.into.empty()) {
-      partial = take_over(job_, group_, *file, Purpose::kOperator);
+      partial = take_over(job_, group_, *file, Purpose::kOperator) == Inheritance::kPart;
     } else {
       redirect(logs, *file);
     }
@@ -130,10 +130,14 @@ class Rescuer {
     const auto strays = failure_of([&] {
       if (group_.leads_node()) reclaim_empty_logs(job_);
       for (const FileLog& log : logs) {
+        // The followers of a home that is done need marks of their own, for their nodes to drain them in turn.
+        if (partial && log.serves(file->real().id()) && log.segments().empty()) {
+          const DrainLock lock = DrainLock::take(log);
+          file->discard(log);
+        }
         if (!log.exists()) continue;
-        throw left_behind(path, log.id().same_inode(file->real().id())
-                                    ? "has been changed by someone else since its job ended"
-                                    : "has been replaced by another file");
+        throw left_behind(path, file->real().is(log.id()) ? "has been changed by someone else since its job ended"
+                                                          : "has been replaced by another file");
       }
     });
     const uint64_t drained = group_.meet({.sum = file->counters()[kBytesDrained] - before}, strays).sum;
@@ -163,6 +167,8 @@ class Rescuer {
     group_.together([&] {
       for (FileLog log : logs) {
         log.bind(target.real().id(), target.real().path(), target.real().status().modified);
+        if (Marks::fresh(target.real()).lead_to(log)) continue;
+        Roster(log).clear();  // Its followers get marks of their own too, or are not at hand.
         if (!target.mark(log)) throw Error::system("cannot mark", target.real().path());
       }
     });
@@ -182,7 +188,7 @@ std::vector<RescuedFile> rescue(Job& job, const Group& group, const Rescue& orde
 bool is_log_of(const FileLog& log, const std::string& path) {
   if (canonical_path(path) == log.path()) return true;
   const auto real = open_if_present(path, RealFile::Writers::kThisNode);
-  return real && real->id().same_inode(log.id());
+  return real && real->is(log.id());
 }
 
 }  // namespace pmembb

@@ -59,12 +59,16 @@ class Takeover {
 
   void adopt() {
     call(Step::kAdopt, purpose_ == Purpose::kOperator);
+    std::vector<HolderId> missing;
+    std::vector<uint64_t> tokens = census_.departed;
     for (size_t i = 0; i < holder_ids_.size(); ++i) {
-      if (exists(i)) continue;
-      // Damage may be why it is missing.
-      job_.holders().call(group_, file_, {&holder_ids_[i], 1}, {Step::kCheckTables});
-      Marks::remove(file_.real(), marks_.holders()[mark_of_[i]]);
+      if (!exists(i)) tokens.push_back(missing.emplace_back(holder_ids_[i]).token);
     }
+    job_.holders().call(group_, file_, missing, {Step::kCheckTables});  // Damage may be why they are missing.
+    for (const LogAddress& mark : marks_.logs()) {
+      if (std::ranges::find(tokens, mark.token) != tokens.end()) Marks::remove(file_.real(), mark);
+    }
+    job_.holders().strike_off(group_, file_, census_, tokens);
   }
 
   bool partial() const { return partial_; }
@@ -81,17 +85,9 @@ class Takeover {
   }
 
   void locate() {
-    std::vector<Mark> unreachable;
-    for (size_t i = 0; i < marks_.holders().size(); ++i) {
-      const Mark& mark = marks_.holders()[i];
-      if (const auto node = job_.cluster().directory().node_with(mark.pool)) {
-        holder_ids_.push_back({*node, mark.slot, mark.token});
-        mark_of_.push_back(i);
-      } else {
-        unreachable.push_back(mark);
-      }
-    }
-    if (!unreachable.empty() && !drains_independently()) throw out_of_reach(file_.real(), marks_, unreachable);
+    census_ = Census(job_.pool(), job_.cluster().directory(), group_, file_.real(), marks_);
+    holder_ids_ = census_.all;
+    if (!census_.whole() && !drains_independently()) census_.require_whole(file_.real(), marks_);
   }
 
   // A job that ends cleanly notes which logs overlap no other. Those can be drained one node at a time.
@@ -127,7 +123,7 @@ class Takeover {
       throw left_behind(file_.real().path(), "has been changed by someone else since its job ended");
     }
     call(Step::kSetAside);
-    for (const Mark& mark : marks_.holders()) Marks::remove(file_.real(), mark);
+    for (const LogAddress& mark : marks_.logs()) Marks::remove(file_.real(), mark);
     warn(
         fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
                     "replayed, and stays until 'pmembb discard'",
@@ -140,13 +136,20 @@ class Takeover {
   const Group& group_;
   BufferedFile& file_;
   const Purpose purpose_;
-  const Marks marks_;
+  Marks marks_;
+  Census census_;
   std::vector<HolderId> holder_ids_;
-  std::vector<size_t> mark_of_;
   std::vector<FileEntry> entries_;
   RealFile::Status status_{};
   bool partial_ = false;
 };
+
+// An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
+bool is_needed_by_others(const FileLog& log, const Marks& marks) {
+  const auto remains = [&](const Follower& follower) { return !marks.has_left(follower.address); };
+  return marks.lead_to(log) &&
+         (marks.logs() != std::vector{log.address()} || std::ranges::any_of(Roster(log).followers(), remains));
+}
 
 }  // namespace
 
@@ -162,7 +165,7 @@ bool explains_time(const FileEntry& entry, uint64_t modified) {
          (entry.own_changes != 0 && modified < entry.own_change_began + kLongestOwnChange);
 }
 
-bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
+Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
   auto failure = failure_of([&] {
@@ -173,7 +176,7 @@ bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
     }
   });
   found = group.meet({.sum = found}, failure).sum;
-  if (found == kNoLogs) return false;
+  if (found == kNoLogs) return Inheritance::kNothing;
   job.pool().expect_deferred_logs();
   if (found == kInheritedLogs) {
     std::vector<HolderId> holder_ids = takeover ? takeover->holder_ids() : std::vector<HolderId>();
@@ -190,7 +193,7 @@ bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose
   if (group.meet({.sum = truncated}, failure).sum != 0) {
     drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
   }
-  return takeover && takeover->partial();
+  return takeover && takeover->partial() ? Inheritance::kPart : Inheritance::kWhole;
 }
 
 void reclaim_empty_logs(Job& job) {
@@ -203,15 +206,13 @@ void reclaim_empty_logs(Job& job) {
       const auto lock = DrainLock::try_take(log, false);
       if (!lock || !log.exists()) return;
       if (!leaving) {
-        // An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
         const auto file = job.files().add(log, log.path());
-        const std::vector<Mark> marks = file ? Marks(file->real()).holders() : std::vector<Mark>();
-        if (log.in_use_by_running_job() || (marks.size() > 1 && std::ranges::binary_search(marks, Mark::of(log))))
-          return;
+        if (file && is_needed_by_others(log, Marks(file->real()))) return;
+        if (log.in_use_by_running_job()) return;
         log.recover();
         if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
       }
-      job.files().discard(log, log.path());
+      job.files().discard(log, log.path(), BufferedFile::Notice::kNote);
     });
   }
 }

@@ -14,11 +14,17 @@ enum class Purpose {
   kBystander,
 };
 
-// Makes the logs that a file's marks name usable by this job: it recovers those of jobs that have ended, and applies a
-// truncation that has happened since. Collective. Throws if any is out of reach.
-// Returns, on the root, whether an operator has only this node's part of the file, while other nodes may be draining
-// theirs. Its writes must then renew the node's working note.
-bool take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose);
+enum class Inheritance {
+  kNothing,
+  kWhole,
+  // Only on the root. An operator has only this node's part of the file, while other nodes may be draining theirs. Its
+  // writes must then renew the node's working note.
+  kPart,
+};
+
+// Makes the logs that a file's marks lead to usable by this job: it recovers those of jobs that have ended, and applies
+// a truncation that has happened since. Collective. Throws if any is out of reach.
+Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose);
 
 // The error for a log that must not be replayed.
 Error left_behind(const std::string& path, std::string_view what_happened);

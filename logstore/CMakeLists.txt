@@ -2,7 +2,9 @@ add_library(pmembb_logstore STATIC
   pool/format.cpp pool/medium.cpp pool/pool.cpp pool/pool_file.cpp pool/pool_header.cpp pool/pool_locks.cpp
   pool/restart.cpp pool/segment.cpp pool/zones.cpp
   log/appender.cpp log/drain_lock.cpp log/file_log.cpp log/invariants.cpp log/log_change.cpp log/log_state.cpp
-  index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp index/resolve.cpp
+  log/roster.cpp
+  index/cover.cpp index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp
+  index/resolve.cpp index/scope.cpp
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp
   drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
   drain/pace.cpp drain/range_writer.cpp drain/shared_drain.cpp)

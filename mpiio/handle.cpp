@@ -31,7 +31,8 @@ std::string path_of(const std::string& name) {
   return name;
 }
 
-Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints)
+Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints,
+               const News& news)
     : job_(job),
       name_(request.name),
       mode_(request.mode),
@@ -50,7 +51,8 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
     link_to_delete_ = canonical_path(path.parent_path() / ".") / path.filename();
   }
   adopt(agreed_hints_);
-  take_over(job, group_, *file_, Purpose::kProgram);
+  if (take_over(job, group_, *file_, Purpose::kProgram) == Inheritance::kNothing)
+    reader_.begin_without_logs(news, !writable());
   if (job.cluster().spans_nodes() && group_.leads_node() && job.pool().knows_of_deferred_logs()) {
     failure_of([&] {
       if (file_->log()) job.background().share(*file_);
@@ -102,7 +104,7 @@ void Handle::preallocate(MPI_Offset size) {
     enter_to_resize(size);
     group_.at_root([&] {
       if (size == 0) return;
-      change_directly(job_, *file_, !job_.holders().of(*file_).empty(), [&](auto&) {
+      change_directly(job_, *file_, !job_.holders().of(group_, *file_).empty(), [&](auto&) {
         RealFile& real = file_->real();
         if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size))
           real.truncate(size);

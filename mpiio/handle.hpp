@@ -39,8 +39,10 @@ class Handle {
     std::optional<std::span<std::byte>> plain;
   };
 
-  // Collective. `real` is the file that the request has led to. `set_host` must follow.
-  Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints);
+  // Collective. `real` is the file that the request has led to, after the node had heard `news`. `set_host` must
+  // follow.
+  Handle(Job& job, const OpenRequest& request, Group group, std::shared_ptr<RealFile> real, Hints hints,
+         const News& news);
 
   // In access.cpp. The accesses return the bytes of memory that were moved.
   uint64_t access(const Access& access);

@@ -27,8 +27,8 @@ bool is_special(const std::string& path) {
 }
 
 // A killed job's agent may still be at work on the file, or may have died too.
-void finish_dead_bursts(Job& job, const FileId& file) {
-  const auto of_file = [&](const FileLog& log) { return log.id().same_inode(file); };
+void finish_dead_bursts(Job& job, const RealFile& file) {
+  const auto of_file = [&](const FileLog& log) { return file.is(log.id()); };
   DeadBursts(job.pool(), job.files(), DeadBursts::Role::kUser, of_file).finish_and_tell();
 }
 
@@ -44,44 +44,59 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
       if (const Cause cause = failure->cause(); cause == kNoSuchFile || cause == kBadFile || cause == kAccess) return;
       throw Error(*failure);
     }
-    if (job != nullptr) finish_dead_bursts(*job, real->id());
+    if (job != nullptr) finish_dead_bursts(*job, *real);
     if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
       drain_all_bursts(*OpenFile(*job, real));
     const Marks marks(*real);
-    if (marks.holders().empty()) return;
-    if (job == nullptr) throw out_of_reach(*real, marks, marks.holders());
+    if (marks.logs().empty()) return;
+    if (job == nullptr) Census::of_no_nodes(marks).require_whole(*real, marks);
     const OpenFile file(*job, real);
     take_over(*job, job->self(), *file, Purpose::kProgram);
     drain(*job, job->self(), *file, Thoroughness::kWhole);
   }));
 }
 
+// The root opens the file first. Null if it is one for the stock component.
 std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const std::string& path, int mode,
                                           const Hints& hints) {
   const mode_t permissions = hints.file_permissions();
   const int flags = (mode & MPI_MODE_RDONLY) != 0 ? O_RDONLY : (mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY : O_RDWR;
+  const RealFile::Writers writers = job.files().writers();
   constexpr mode_t kOwner = S_IRUSR | S_IWUSR;
   std::unique_ptr<RealFile> real;
   bool lent = false;
-  if ((mode & MPI_MODE_CREATE) != 0) {
-    group.at_root([&] {
-      // The other ranks could not open a new file that denies its owner, so it does so only once they have.
-      lent = (permissions & kOwner) != kOwner && access(path.c_str(), F_OK) != 0;
-      const DrainHints& wanted = hints.drain_hints();
-      const bool created = (wanted.striping_unit != 0 || wanted.striping_factor != 0) &&
-                           create_striped(path, permissions | kOwner, wanted.striping_unit, wanted.striping_factor);
-      const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
-      real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner, job.files().writers());
-    });
-  }
-  group.together([&] {
-    if (!real) real = RealFile::open(path, flags, 0, job.files().writers());
-    if (group.leads_node()) finish_dead_bursts(job, real->id());
+  auto failure = failure_of([&] {
+    if (!group.is_root()) return;
+    if ((mode & MPI_MODE_CREATE) == 0) return void(real = RealFile::open(path, flags, 0, writers));
+    // The other ranks could not open a new file that denies its owner, so it does so only once they have.
+    lent = (permissions & kOwner) != kOwner && access(path.c_str(), F_OK) != 0;
+    const DrainHints& wanted = hints.drain_hints();
+    const bool created = (wanted.striping_unit != 0 || wanted.striping_factor != 0) &&
+                         create_striped(path, permissions | kOwner, wanted.striping_unit, wanted.striping_factor);
+    const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
+    real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner, writers);
   });
+  const uint64_t fingerprint = group.meet({.sum = real ? real->fingerprint() : 0}, failure).sum;
+  bool for_stock = false;
+  failure = failure_of([&] {
+    if (!real) real = RealFile::open_like(path, flags, writers, fingerprint);
+    if (group.leads_node()) finish_dead_bursts(job, *real);
+    if (!job.cluster().spans_nodes()) return;
+    // Even a handle of one rank may share its file with other nodes' handles. And one name may mean a different file on
+    // each node, as under /tmp, which a drain would mix up.
+    const bool shareable = real->file_system().shareable();
+    for_stock = !shareable || (flags != O_RDONLY && real->fingerprint() != fingerprint);
+    if (!shareable && group.is_root() && hints.settings().drain != DrainMode::kSync) {
+      warn_once(
+          "the stock component takes the files of a job on several nodes on this file system, so no drain is deferred");
+    }
+    if (!for_stock && flags == O_RDONLY && group.leads_node()) real->revalidate();
+  });
+  for_stock = group.meet({.sum = for_stock}, failure).sum != 0;
   if (struct stat status{}; lent && fstat(real->descriptor().get(), &status) == 0) {
     fchmod(real->descriptor().get(), status.st_mode & permissions);
   }
-  return real;
+  return for_stock ? nullptr : std::move(real);
 }
 
 }  // namespace
@@ -104,36 +119,34 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
     check_access_mode(request.mode);
     hints.apply(request.hints);
   });
-  // Even a handle of one rank may share its file with other nodes' handles.
-  const bool incoherent = job->cluster().spans_nodes() && group.leads_node() && !is_coherent_between_nodes(path);
-  const bool for_stock = incoherent || (group.is_root() && is_special(path));
+  const bool for_stock = group.is_root() && is_special(path);
   const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ request.mode}, failure);
   if (!tally.unanimous) {
     Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
                 quote(path));
     throw group.is_root() ? error.worth_telling() : error;
   }
-  if (incoherent && group.is_root() && hints.settings().drain != DrainMode::kSync) {
-    warn_once(
-        "the stock component takes the files of a job on several nodes on this file system, so no drain is deferred");
-  }
   if (tally.sum != 0 || !hints.settings().enable) {
     prepare_for_stock(job, group.comm(), path);
     return nullptr;
   }
 
+  if (size == job->cluster().world().size() && job->cluster().connect(group.comm())) {
+    if (group.is_root() && !job->cluster().notice().empty()) warn(job->cluster().notice());
+  }
+  const News news = News::heard_by(job->pool().state());
   auto real = open_everywhere(*job, group, path, request.mode, hints);
-  // One name may mean a different file on each node, as under /tmp. A drain would mix them up.
-  if ((request.mode & MPI_MODE_RDONLY) == 0 &&
-      !group.meet({.opinion = real->id().inode ^ real->id().birth}).unanimous) {
+  if (!real) {
     // The stock component must still be able to create it.
     group.at_root([&] {
       if ((request.mode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
     });
-    prepare_for_stock(job, Communicator(), path);
+    group.together([&] {
+      if (group.leads_node()) prepare_for_stock(job, Communicator(), path);
+    });
     return nullptr;
   }
-  return std::make_unique<Handle>(*job, request, std::move(group), std::move(real), std::move(hints));
+  return std::make_unique<Handle>(*job, request, std::move(group), std::move(real), std::move(hints), news);
 }
 
 }  // namespace pmembb

@@ -23,9 +23,15 @@ int precede(MPI_Comm comm, int peer) {
   return guarded([&] { hooked->precede_message([&] { return open_mpi::world_rank(comm, peer); }); });
 }
 
+void note_mode(mca_pml_base_send_mode_t mode, MPI_Comm comm) {
+  if (mode == MCA_PML_BASE_SEND_SYNCHRONOUS && hooked != nullptr && comm != hooked->mailbox()->comm())
+    open_mpi::note_synchronous_send();
+}
+
 template <auto kSend, typename... Rest>
 int send(const void* buffer, size_t count, MPI_Datatype type, int peer, int tag, mca_pml_base_send_mode_t mode,
          MPI_Comm comm, Rest... rest) {
+  note_mode(mode, comm);
   const int code = precede(comm, peer);
   return code != MPI_SUCCESS ? code : (stock.*kSend)(buffer, count, type, peer, tag, mode, comm, rest...);
 }
@@ -72,6 +78,7 @@ int note_persistent(int code, MPI_Request request, int peer) {
 
 int prepare_send(const void* buffer, size_t count, MPI_Datatype type, int peer, int tag, mca_pml_base_send_mode_t mode,
                  MPI_Comm comm, MPI_Request* request) {
+  note_mode(mode, comm);
   const int code = stock.pml_isend_init(buffer, count, type, peer, tag, mode, comm, request);
   return note_persistent(code, *request, peer);
 }

@@ -95,6 +95,48 @@ std::map<std::string, std::string> parameters_set() {
   return values;
 }
 
+namespace {
+
+std::atomic<bool> has_sent_synchronously = false;
+
+template <typename Item>
+std::vector<Item*> items_of(opal_list_t& list) {
+  std::vector<Item*> items;
+  for (auto* item = opal_list_get_first(&list); item != opal_list_get_end(&list); item = opal_list_get_next(item)) {
+    items.push_back(reinterpret_cast<Item*>(item));
+  }
+  return items;
+}
+
+// Whether collectives may be offloaded, or small messages take turns on several rails.
+bool network_may_outrun_news() {
+  const auto is_one_of = [](std::string_view name, std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, name) != names.end();
+  };
+  const auto offloads = [&](const mca_base_component_list_item_t* item) {
+    return is_one_of(item->cli_component->mca_component_name, {"hcoll", "ucc", "fca", "portals4"});
+  };
+  const auto is_rail = [&](const mca_btl_base_selected_module_t* btl) {
+    return (btl->btl_module->btl_flags & MCA_BTL_FLAGS_SEND) != 0 &&
+           !is_one_of(btl->btl_component->btl_version.mca_component_name, {"self", "vader", "sm", "smcuda"});
+  };
+  const bool uses_rails = std::string_view(mca_pml_base_selected_component.pmlm_version.mca_component_name) == "ob1";
+  return std::ranges::any_of(items_of<mca_base_component_list_item_t>(ompi_coll_base_framework.framework_components),
+                             offloads) ||
+         (uses_rails && std::ranges::count_if(
+                            items_of<mca_btl_base_selected_module_t>(mca_btl_base_modules_initialized), is_rail) > 1);
+}
+
+bool orders_unseen(int own_windows) {
+  static const bool by_network = network_may_outrun_news();
+  const int windows = ompi_mpi_windows.size - ompi_mpi_windows.number_free - 1;  // One is MPI_WIN_NULL.
+  return by_network || windows > own_windows || has_sent_synchronously.load(std::memory_order_relaxed);
+}
+
+}  // namespace
+
+void note_synchronous_send() { has_sent_synchronously.store(true, std::memory_order_relaxed); }
+
 MpiLibrary library() {
   // From the settings themselves, since a component that is not in use has given up its variables.
   const auto interfaces = [] {
@@ -105,7 +147,7 @@ MpiLibrary library() {
                       values["btl_tcp_if_exclude"] + "," + values["oob_tcp_if_exclude"],
                       devices.empty() ? values["btl_openib_if_include"] : devices};
   };
-  return {[](MPI_Request request) -> bool { return REQUEST_COMPLETE(request); }, interfaces};
+  return {[](MPI_Request request) -> bool { return REQUEST_COMPLETE(request); }, interfaces, orders_unseen};
 }
 
 void allow_software_windows(int thread_level) {

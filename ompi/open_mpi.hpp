@@ -40,7 +40,11 @@ extern "C" {
 #include <ompi/mca/io/base/base.h>
 #include <ompi/mca/osc/base/base.h>
 #include <ompi/mca/pml/pml.h>
+#include <ompi/mca/pml/base/base.h>
+#include <ompi/mca/coll/base/base.h>
 #include <ompi/message/message.h>
+#include <ompi/win/win.h>
+#include <opal/mca/btl/base/base.h>
 #include <opal/mca/base/mca_base_pvar.h>
 #include <opal/mca/base/mca_base_vari.h>
 #include <opal/runtime/opal.h>
@@ -74,6 +78,9 @@ std::map<std::string, std::string> parameters_set();
 
 // With the network interfaces that it has been told to use. For after MPI_Init.
 MpiLibrary library();
+
+// For a send that ends only once it is received, and so can order ranks against the direction of the news.
+void note_synchronous_send();
 
 // Lets windows fall back on messages between nodes, where only the site's configuration file forbids it.
 void allow_software_windows(int thread_level);

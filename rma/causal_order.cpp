@@ -28,7 +28,7 @@ CausalOrder::CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool
       throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno);
     }
     board_ = static_cast<Board*>(address);
-    board_->first_local_count.raise(state_.local_changes);
+    board_->first_local_count.raise(total_count());
   });
   Stamp now = pool.clock().now();
   world.reduce({&now, 1}, MPI_MAX);
@@ -49,19 +49,24 @@ CausalOrder::CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool
 
 CausalOrder::~CausalOrder() { munmap(board_, board_size()); }
 
+void CausalOrder::count_writes() {
+  if (const uint64_t count = state_.local_writes; count % 2 != 0) state_.local_writes.replace(count, count + 1);
+}
+
 void CausalOrder::precede_message(int rank) {
+  count_writes();
   Sent& sent = sent_[rank];
   if (sent.version == version()) return;
   const std::lock_guard sending(sending_);
   const uint64_t version = this->version();
   const Stamp stamp_bound = state_.stamp_bound;
   std::vector<ChangeCount> changes{{node_, local_count()}};
-  if (sent.received != state_.remote_changes) {
+  if (sent.received != state_.remote_writes) {
     const PoolLocks::Held lock = pool_.locks().lock_job();
     for (uint64_t node = 0; node < node_count_; ++node) {
       if (board_->line(node).received_at > sent.received) changes.push_back({node, board_->line(node).count});
     }
-    sent.received = state_.remote_changes;
+    sent.received = state_.remote_writes;
   }
   for (size_t first = 0; first < changes.size(); first += kMostCountsInAMessage) {
     std::string message(bytes_of(stamp_bound));
@@ -80,8 +85,15 @@ void CausalOrder::merge(Stamp stamp_bound, std::span<const ChangeCount> changes)
   };
   if (std::ranges::none_of(changes, is_new)) return;
   const PoolLocks::Held lock = pool_.locks().lock_job();
-  const uint64_t received =
-      state_.remote_changes.add(1) + 1;  // Before the counts, on whose strength other ranks skip this.
+  // Before the counts, on whose strength other ranks skip this.
+  const auto any_grows = [&](int shift) {
+    return std::ranges::any_of(changes, [&](const ChangeCount& item) {
+      return is_new(item) && item.count >> shift != board_->line(item.node).count >> shift;
+    });
+  };
+  if (any_grows(kEnrolmentShift)) state_.remote_enrolments.add(1);
+  if (any_grows(kChangeShift)) state_.remote_changes.add(1);
+  const uint64_t received = state_.remote_writes.add(1) + 1;
   for (const ChangeCount& item : changes) {
     if (!is_new(item)) continue;
     Board::Line& line = board_->line(item.node);
@@ -93,6 +105,7 @@ void CausalOrder::merge(Stamp stamp_bound, std::span<const ChangeCount> changes)
 
 CausalOrder::Summary CausalOrder::summary() {
   mailbox_.poll(true);
+  count_writes();
   const uint64_t digest = board_->digest + local_count() * weight(node_);
   return {pool_.clock().now(), state_.stamp_bound, digest, ~digest};
 }

@@ -8,10 +8,22 @@
 
 namespace pmembb {
 
+// How much a node has heard from others. Each number grows with news of its kind, and perhaps without.
+struct News {
+  uint64_t enrolments = 0;
+  uint64_t changes = 0;
+  uint64_t writes = 0;
+
+  static News heard_by(const PoolState& state) {
+    return {state.remote_enrolments, state.remote_changes, state.remote_writes};
+  }
+};
+
 // Carries two things between nodes, along with the program's own communication, so that whatever that orders stays
 // ordered whatever the clocks do:
 //  - the stamp bound, past which the receiver's clock is raised, so that its later writes win;
-//  - each node's change count, whose growth makes the receiver's readers look at marks and quiet logs again.
+//  - each node's change count, whose growth makes the receiver's readers look again: after writes at the logs that
+//    have writers, after other changes at all logs, and after an enrolment at the file's marks too.
 // A node passes on what it has heard, so chains of messages work too. Thread-safe.
 class CausalOrder {
  public:
@@ -20,7 +32,7 @@ class CausalOrder {
   ~CausalOrder();
 
   // Whether anything has happened since the job began. Until then, messages need no company.
-  bool has_begun() const { return version() != first_version_; }
+  bool has_begun() const { return version() != first_version_ || state_.local_writes % 2 != 0; }
   // Sends `rank` what it has not been sent. To be called just before a message to it.
   void precede_message(int rank);
 
@@ -40,7 +52,7 @@ class CausalOrder {
     Word digest;
     struct Line {
       Word count;
-      Word received_at;  // The pool's `remote_changes` after it last changed.
+      Word received_at;  // The pool's `remote_writes` after it last changed.
     };
     Line& line(uint64_t node) { return reinterpret_cast<Line*>(this + 1)[node]; }
   };
@@ -49,8 +61,17 @@ class CausalOrder {
     uint64_t received = 0;
   };
 
-  uint64_t version() const { return state_.stamp_bound + state_.local_changes + state_.remote_changes; }
-  uint64_t local_count() const { return state_.local_changes - board_->first_local_count; }
+  // One count stands for all kinds of news. An overflow of one kind only passes for news of the next.
+  static constexpr int kChangeShift = 16;
+  static constexpr int kEnrolmentShift = 32;
+
+  uint64_t version() const { return state_.stamp_bound + total_count() + state_.remote_writes; }
+  uint64_t total_count() const {
+    return (state_.local_enrolments << kEnrolmentShift) + (state_.local_changes << kChangeShift) +
+           round_down(state_.local_writes, 2);
+  }
+  uint64_t local_count() const { return total_count() - board_->first_local_count; }
+  void count_writes();
   size_t board_size() const { return sizeof(Board) + node_count_ * sizeof(Board::Line); }
   void merge(Stamp stamp_bound, std::span<const ChangeCount> changes);
 

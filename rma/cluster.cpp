@@ -26,7 +26,7 @@ class PoolOfRank : public RemotePool {
 }  // namespace
 
 Cluster::Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma rdma)
-    : world_(std::move(world)), pool_(pool) {
+    : world_(std::move(world)), pool_(pool), rdma_(rdma), orders_unseen_(library.orders_unseen) {
   std::vector<uint64_t> pools(world_.size(), pool.id());
   if (world_.size() > 1) check(PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, pools.data(), 1, MPI_UINT64_T, world_.get()));
   std::map<uint64_t, uint32_t> node_with;
@@ -45,7 +45,8 @@ Cluster::Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma
     return std::string(serve_access(pool, object_from<PoolAccess>(message)).view());
   });
   causal_order_ = std::make_unique<CausalOrder>(world_, *mailbox_, pool, node(), ranks_on_.size());
-  connect(rdma);
+  messages_ = make_message_transport(*mailbox_);
+  if (rdma == Rdma::kRequired) connect(world_);  // The job must not start without.
 }
 
 // Each word is zero on all ranks but one, so one reduction tells everybody everything.
@@ -65,22 +66,29 @@ Directory Cluster::exchange_records(const MpiLibrary& library) {
   return {std::move(records), {.own_node = node(), .key = key}, interfaces.devices};
 }
 
-void Cluster::connect(Rdma rdma) {
+bool Cluster::connect(const Communicator& all) {
   // A window is also a risk that the stock component does not take: an osc component that is set up wrongly can crash.
-  if (rdma == Rdma::kNever) {
-    transport_ = make_message_transport(*mailbox_);
-    return;
-  }
+  if (rdma_ == Rdma::kNever || !spans_nodes()) return false;
+  // Threads may be opening files on two communicators at once, and come here in a different order on each rank.
+  const bool claimed = !connecting_.exchange(true);
+  uint64_t contested = claimed ? 0 : 1;
+  all.reduce({&contested, 1}, MPI_MAX);
+  if (contested != 0 && claimed) connecting_ = false;
+  if (contested == 0) make_window(Communicator::split(all.get(), true, world_.rank()));
+  return contested == 0;
+}
+
+void Cluster::make_window(const Communicator& world) {
   // The lowest rank with a given trouble speaks for all.
   const auto first_trouble = [&](const std::string& mine) {
     const auto failure = failure_of(
-        [&] { world_.share_failure(mine.empty() ? std::nullopt : std::optional(Error(Cause::kIo, "{}", mine))); });
+        [&] { world.share_failure(mine.empty() ? std::nullopt : std::optional(Error(Cause::kIo, "{}", mine))); });
     return failure ? std::string(failure->what()) : "";
   };
   const bool leads = leads_node();
   VerbsProbe probe = leads ? probe_verbs(pool_.medium().bytes()) : VerbsProbe{};
   uint64_t any_nic = probe.nic.empty() ? 0 : 1;
-  world_.reduce({&any_nic, 1}, MPI_MAX);
+  world.reduce({&any_nic, 1}, MPI_MAX);
   if (const auto failure = any_nic != 0 ? failure_of([&] { pool_.note_pages_pinned(); }) : std::nullopt) {
     probe.problem = failure->what();
   }
@@ -95,12 +103,12 @@ void Cluster::connect(Rdma rdma) {
     std::vector<int> leaders;
     leaders.reserve(node_of_.size());
     for (const uint32_t node : node_of_) leaders.push_back(ranks_on(node).front());
-    transport_ = make_window(world_, pool_, std::move(leaders), no_nic.empty());
-    if (!transport_) trouble = "Open MPI can make no window with these osc components at this thread level";
+    window_ = pmembb::make_window(world, pool_, std::move(leaders), no_nic.empty());
+    window_ready_ = window_ != nullptr;
+    if (!window_) trouble = "Open MPI can make no window with these osc components at this thread level";
   }
-  if (!transport_) transport_ = make_message_transport(*mailbox_);
 
-  if (rdma == Rdma::kRequired && transport_->name() != "rdma") {
+  if (rdma_ == Rdma::kRequired && transport_name() != "rdma") {
     const std::string reason = !no_nic.empty()    ? no_nic
                                : !trouble.empty() ? trouble
                                                   : "Open MPI chose the osc component pt2pt; try --mca osc ucx";
@@ -112,8 +120,9 @@ void Cluster::connect(Rdma rdma) {
 RemotePool* Cluster::pool_of(int rank) {
   if (node_of(rank) == node()) return nullptr;
   const std::lock_guard lock(mutex_);
-  auto& pool = remote_pools_[rank];
-  if (!pool) pool = std::make_unique<PoolOfRank>(*transport_, rank, directory_->geometry(node_of(rank)));
+  Transport& transport = this->transport();
+  auto& pool = remote_pools_[{&transport, rank}];
+  if (!pool) pool = std::make_unique<PoolOfRank>(transport, rank, directory_->geometry(node_of(rank)));
   return pool.get();
 }
 

@@ -18,6 +18,9 @@ namespace pmembb {
 struct MpiLibrary {
   Mailbox::Completed completed = nullptr;
   std::function<Interfaces()> interfaces;
+  // Whether the program can order its ranks in ways that no news travels with, or overtakes. `own_windows` are
+  // pmembb's.
+  bool (*orders_unseen)(int own_windows) = nullptr;
 };
 
 // The job's ranks and nodes, and the ways to reach them. A job on one node has no transport, mailbox or causal order.
@@ -28,6 +31,11 @@ class Cluster {
   enum class Rdma { kNever, kIfPossible, kRequired };
 
   Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma rdma);
+
+  // Nodes exchange data by messages until they have a window. Making one may connect all pairs of ranks and registers
+  // the pool, so it is put off until the job's ranks open a file together. Collective over `all`, which has all of
+  // them. Returns whether it was the first call.
+  bool connect(const Communicator& all);
 
   const Communicator& world() const { return world_; }
   const Directory& directory() const { return *directory_; }
@@ -53,7 +61,10 @@ class Cluster {
     if (const int rank = peer(); rank >= 0 && node_of(rank) != node()) causal_order_->precede_message(rank);
   }
 
-  std::string_view transport_name() const { return transport_ ? transport_->name() : "shared-memory"; }
+  // Whether a reader must look at other nodes even if it has heard nothing from them.
+  bool news_may_be_missed() const { return orders_unseen_ != nullptr && orders_unseen_(window_ready_ ? 1 : 0); }
+
+  std::string_view transport_name() const { return spans_nodes() ? transport().name() : "shared-memory"; }
   // Why the transport is slower than the user may expect. Empty if it is not.
   const std::string& notice() const { return notice_; }
   Mailbox* mailbox() const { return mailbox_.get(); }
@@ -61,11 +72,14 @@ class Cluster {
 
  private:
   Directory exchange_records(const MpiLibrary& library);
-  void connect(Rdma rdma);
+  Transport& transport() const { return window_ready_ ? *window_ : *messages_; }
+  void make_window(const Communicator& world);
   bool has_agent(uint32_t node);
 
   Communicator world_;
   Pool& pool_;
+  const Rdma rdma_;
+  bool (*const orders_unseen_)(int);
   std::vector<std::vector<int>> ranks_on_;
   std::vector<uint32_t> node_of_;
   Descriptor reserved_port_;
@@ -73,10 +87,13 @@ class Cluster {
   std::optional<Channel> channel_;
   std::unique_ptr<Mailbox> mailbox_;
   std::unique_ptr<CausalOrder> causal_order_;
-  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Transport> messages_;
+  std::unique_ptr<Transport> window_;
+  std::atomic<bool> window_ready_ = false;
+  std::atomic<bool> connecting_ = false;  // Or done with that.
   std::string notice_;
   std::mutex mutex_;
-  std::map<int, std::unique_ptr<RemotePool>> remote_pools_;
+  std::map<std::pair<Transport*, int>, std::unique_ptr<RemotePool>> remote_pools_;
   std::set<uint32_t> without_agent_;
 };
 

@@ -37,14 +37,14 @@ class Communicator {
     if (owned_ && comm_ != MPI_COMM_NULL) PMPI_Comm_free(&comm_);
   }
 
-  // The ranks of `parent` that are `members`, in the same order. Unlike a duplicate, it copies no attributes of the
-  // program's.
-  static Communicator split(MPI_Comm parent, bool member = true) {
+  // The ranks of `parent` that are `members`, in the same order unless they give a `key`. Unlike a duplicate, it copies
+  // no attributes of the program's.
+  static Communicator split(MPI_Comm parent, bool member = true, int key = 0) {
     Communicator part;
     check(PMPI_Comm_size(parent, &part.size_));
     if (part.size_ == 1) return part;
     part.size_ = 1;
-    check(PMPI_Comm_split(parent, member ? 0 : MPI_UNDEFINED, 0, &part.comm_));
+    check(PMPI_Comm_split(parent, member ? 0 : MPI_UNDEFINED, key, &part.comm_));
     if (!member) return part;
     check(PMPI_Comm_set_errhandler(part.comm_, MPI_ERRORS_RETURN));
     check(PMPI_Comm_rank(part.comm_, &part.rank_));

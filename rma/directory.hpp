@@ -30,7 +30,6 @@ class Directory {
 
   struct Terms {
     uint32_t own_node = 0;
-    uint32_t has_nics = 0;  // Every node has an RDMA device that can register its pool.
     Key key{};
   };
 
@@ -51,13 +50,15 @@ class Directory {
   std::vector<uint32_t> addresses(uint32_t node) const;
 
   const Key& key() const { return terms_.key; }
-  bool has_nics() const { return terms_.has_nics != 0; }
-  void set_has_nics(bool has_nics) { terms_.has_nics = has_nics ? 1 : 0; }
+  // Whether every node is known to have an RDMA device that can register its pool. Threads may change it at any time.
+  bool has_nics() const { return has_nics_ != 0; }
+  void set_has_nics(bool has_nics) { has_nics_ = has_nics ? 1 : 0; }
   const std::string& devices() const { return devices_; }
 
  private:
   std::vector<NodeRecord> records_;
   Terms terms_;
+  Word has_nics_;
   std::string devices_;
   std::vector<Geometry> geometries_;
   std::map<uint64_t, uint32_t> node_with_;

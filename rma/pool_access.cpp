@@ -53,7 +53,8 @@ std::optional<AccessedBytes> read_for_log(const Pool& pool, uint64_t token, cons
   // A segment changes hands only after its log's epoch has, which the reader checks.
   if (const Table segments(geometry.segments, geometry.segment_size, geometry.segment_count);
       segments.holds_in_one_item(place)) {
-    if (pool.segment(segments.index_of(place)).token != token) return zeros();
+    const uint64_t owner = pool.segment(segments.index_of(place)).token;
+    if (owner == 0 || (owner != token && owner != roster_token(token))) return zeros();
     return AccessedBytes{{&pool.at<char>(LogOffset{place.first}), place.size()}};
   }
   if (Table(geometry.entries, sizeof(SegmentEntry), geometry.segment_count).holds_whole_items(place)) {

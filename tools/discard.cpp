@@ -39,7 +39,7 @@ Json remove_marks(const std::string& path) {
     if (failure->cause() != Cause::kNoSuchFile && failure->cause() != Cause::kBadFile) throw Error(*failure);
     return places;
   }
-  for (const Marks marks(*real); const Mark& mark : marks.holders()) {
+  for (const Marks marks(*real); const LogAddress& mark : marks.logs()) {
     places.push_back(marks.location(mark));
     Marks::remove(*real, mark);
   }

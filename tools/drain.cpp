@@ -56,6 +56,7 @@ Json drain_as(Communicator world, Communicator group, const Arguments& arguments
   const bool has_pool = !failure || failure->cause() != Cause::kNoSuchFile;
   Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, open_mpi::library(), "--path", !has_pool);
   const ProgressHook progress(job.cluster().mailbox());
+  job.cluster().connect(job.cluster().world());
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
     warn(line);
   Json result{{"path", job.pool().file().path()}, {"owner", geteuid()}};

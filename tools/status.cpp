@@ -17,10 +17,9 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   }
   const Marks marks(file->real());
   const uint64_t modified = file->real().status().modified;
-  const bool marked = std::ranges::binary_search(marks.holders(), Mark::of(log));
   if (log.segments().empty()) return "empty";
-  if (!marked || log.state() == LogState::kSetAside) return "file changed";
-  if (marks.holders().size() > 1) return "needs other nodes";
+  if (!marks.lead_to(log) || log.state() == LogState::kSetAside) return "file changed";
+  if (marks.logs().size() > 1 || !marks.has(log.address()) || !Roster(log).empty()) return "needs other nodes";
   return explains_time(log.entry(), modified) || marks.explain_time(modified) ? "ready to drain" : "file changed";
 }
 

@@ -66,8 +66,8 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
 
 bool free_drained_records(BufferedFile& file, FileLog& log, const std::function<bool()>& overlaps_others) {
   const auto has_other_marks = [&] {
-    file.real().status();  // Refreshes a client's cache of attributes.
-    return std::ranges::any_of(Marks(file.real()).holders(), [&](const Mark& mark) { return mark != Mark::of(log); });
+    const auto is_other = [&](const LogAddress& mark) { return mark != log.address(); };
+    return log.has_company() || std::ranges::any_of(Marks::fresh(file.real()).logs(), is_other);
   };
   if (!log.holds_bursts() && (log.needs_joint_drain() || (overlaps_others ? overlaps_others() : has_other_marks()))) {
     return false;

@@ -29,7 +29,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain);
 
 // Frees what has been written, unless another log may hold some of the same bytes, and returns whether it has. This is
 // the only way for a node to free records by itself. It needs the same lock. `overlaps_others` looks at the other logs;
-// without it, any other mark counts as an overlap.
+// without it, any other log counts as an overlap.
 bool free_drained_records(BufferedFile& file, FileLog& log, const std::function<bool()>& overlaps_others = {});
 
 // Notes that write-behind has just been tried, so that a log that it cannot shrink is tried ever more rarely.

@@ -10,11 +10,15 @@ constexpr uint64_t kDirectPiece = 2 * kKiB;
 
 }  // namespace
 
-bool RangeWriter::request(Block& block, const Extent& rest) {
-  const FileOffset first = rest.empty() ? rest.end : index_.next_logged(rest.first);
-  if (first >= rest.end) return false;
+bool RangeWriter::request(Block& block, Extent rest, const Pattern& stripes) {
+  Extent next;
+  do {
+    if (!rest.empty()) rest.first = index_.next_logged(rest.first);
+    next = stripes.part_of(rest);
+    if (next.empty()) return false;
+  } while (std::exchange(rest.first, next.first) != next.first);
   Resolution& resolution = block.resolution;
-  index_.resolve({first, std::min(rest.end, round_down(first, block_size_) + block_size_)}, resolution);
+  index_.resolve(next & Extent{0, round_down(next.first, block_size_) + block_size_}, resolution);
   // Where bytes are contested, another node's write-behind may have put older ones over those written before.
   if (!resolution.contested) {
     std::erase_if(resolution.pieces,
@@ -26,13 +30,13 @@ bool RangeWriter::request(Block& block, const Extent& rest) {
   return true;
 }
 
-FileOffset RangeWriter::write(const Extent& range, const Gate& gate) {
+FileOffset RangeWriter::write(const Extent& range, const Gate& gate, const Pattern& stripes) {
   file_.real().make_writable();
   size_t current = 0;
-  for (bool more = request(blocks_[current], range); more; current ^= 1) {
+  for (bool more = request(blocks_[current], range, stripes); more; current ^= 1) {
     Block& block = blocks_[current];
     block.payloads.wait();
-    more = request(blocks_[current ^ 1], {block.resolution.end, range.end});
+    more = request(blocks_[current ^ 1], {block.resolution.end, range.end}, stripes);
 
     const std::vector<Piece>& pieces = block.resolution.pieces;
     const auto apart = [](const Piece& a, const Piece& b) { return a.end() != b.offset; };
@@ -56,11 +60,14 @@ void RangeWriter::require_nothing_lost() const {
 void RangeWriter::write_contiguous(const Block& block, std::span<const Piece> pieces) {
   const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
   const Extent extent{pieces.front().offset, pieces.back().end()};
+  // A client that bypasses its cache sends a request for each part.
+  const bool bypasses = file_.real().file_system().caches == FileSystem::Caches::kBypassed;
+  const uint64_t shortest_part = bypasses ? kMiB : kDirectPiece;
   parts_.clear();
   uint64_t gathered = 0;
   for (const Piece& piece : pieces) {
     auto* bytes = const_cast<std::byte*>(block.payloads.of(piece));
-    if (piece.length < kDirectPiece && pieces.size() > 1) {
+    if (piece.length < shortest_part && pieces.size() > 1) {
       if (gathered == 0 && gathered_.size() < extent.size()) gathered_.resize(extent.size());
       bytes = static_cast<std::byte*>(std::memcpy(gathered_.data() + gathered, bytes, piece.length));
       gathered += piece.length;

@@ -21,8 +21,8 @@ class RangeWriter {
   RangeWriter(BufferedFile& file, FileIndex& index, uint64_t block_size = kDefaultBlockSize)
       : file_(file), index_(index), block_size_(block_size), blocks_{Block(index), Block(index)} {}
 
-  // Returns the offset below which the range is done.
-  FileOffset write(const Extent& range, const Gate& gate);
+  // Writes what lies in `stripes` of the range. Returns the offset below which that is done.
+  FileOffset write(const Extent& range, const Gate& gate, const Pattern& stripes = {0, kEndOfLog});
   bool has_fetched() const { return has_fetched_; }
   // To be called once the bytes have been written back. Throws if another thread was told of a failure to do so.
   void require_nothing_lost() const;
@@ -34,7 +34,7 @@ class RangeWriter {
     Payloads payloads;
   };
 
-  bool request(Block& block, const Extent& rest);
+  bool request(Block& block, Extent rest, const Pattern& stripes);
   void write_contiguous(const Block& block, std::span<const Piece> pieces);
 
   BufferedFile& file_;

@@ -2,6 +2,9 @@
 
 #include <filesystem>
 
+#include "base/host.hpp"
+#include "logstore/log/roster.hpp"
+
 namespace pmembb {
 
 BufferedFile::OwnChange::OwnChange(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
@@ -54,37 +57,55 @@ bool BufferedFile::abandoned() const {
   return !has_handles() && !real_->opened_nameless() && real_->status().deleted && !open_on_node();
 }
 
-bool BufferedFile::mark(const FileLog& log) {
-  if (!Marks::add(*real_, Mark::of(log), pool_.file().path())) return false;
+bool BufferedFile::mark(const FileLog& log, std::string_view company) {
+  if (!Marks::add(*real_, log.address(), fmt::format("{}:{}{}", host_name(), pool_.file().path(), company)))
+    return false;
   log.entry().real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
-  log.entry().marked = 1;
-  const OwnChange observe(*this, std::nullopt);
+  observe(log);
+  log.set_enrolled(std::nullopt);
   return true;
 }
 
-std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode) {
+void BufferedFile::observe(const FileLog& log) {
+  if (unsynced_) write_back(false);
+  record_modified(log);
+  pool_.medium().persist(log.entry().modified);
+}
+
+std::optional<FileLog> BufferedFile::take_log() {
   pool_.expect_deferred_logs();
   std::optional<FileLog> log;
   do {
     log = this->log();
-    if (!log) log = FileLog::find_or_create(pool_, real_->id(), real_->path(), real_->status().modified);
-    if (!log) return std::nullopt;
-  } while (!log->add_writers(1));
+    if (!log) log = FileLog::find_or_create(pool_, real_->id(), real_->path(), 0);
+  } while (log && !log->add_writers(1));
+  return log;
+}
 
-  FileEntry& entry = log->entry();
-  entry.mode = static_cast<uint64_t>(mode);
-  entry.independent = 0;
-  bool marked = false;
+std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode, const std::function<void(const FileLog&)>& enrol) {
+  std::optional<FileLog> log = take_log();
+  if (!log) return std::nullopt;
+  log->entry().mode = static_cast<uint64_t>(mode);
+  log->entry().independent = 0;
   const auto failure = failure_of([&] {
     log->register_user();
-    marked = entry.marked != 0 || mark(*log);
+    // One rank does it for the node.
+    for (; log->live() && !log->enrolled(); Pool::pause()) {
+      const auto lock = DrainLock::try_take(*log, false);
+      if (!lock) continue;
+      if (log->live() && !log->enrolled()) enrol ? enrol(*log) : void(mark(*log));
+      break;
+    }
   });
-  if (!marked) {
+  if (!failure && !log->live()) return begin_writing(mode, enrol);
+  if (failure || !log->enrolled()) {
     log->add_writers(-1);
     remove_if_unused(*log);
     if (failure) throw Error(*failure);
     return std::nullopt;
   }
+  // By each writer, since the one that has enrolled the log may not have got as far.
+  if (log->entry().intake == 0) pool_.state().local_enrolments.add(1);
   pool_.state().local_changes.add(1);
   return log;
 }
@@ -97,21 +118,29 @@ void BufferedFile::note_unsynced() {
 void BufferedFile::persist() {
   if (!pool_.medium().persistent()) return;
   auto log = this->log();
-  const bool marked_lately = log && log->entry().real_file_unsynced != 0;
-  if (unsynced_.exchange(false) || marked_lately) {
+  if (log) persist_mark(*log);
+  if (unsynced_.exchange(false)) {
     try {
       write_back(true);
     } catch (const Error&) {
       unsynced_ = true;
       throw;
     }
-    if (marked_lately) log->entry().real_file_unsynced = 0;
   }
   if (log) log->persist();
   if (auto bursts = burst_log(); bursts && failure()) bursts->persist();
 }
 
-void BufferedFile::secure_drained(bool synced) { write_back(synced || pool_.medium().persistent()); }
+void BufferedFile::persist_mark(const FileLog& log) {
+  if (!pool_.medium().persistent() || log.entry().real_file_unsynced == 0) return;
+  write_back(true);
+  log.entry().real_file_unsynced = 0;
+}
+
+void BufferedFile::secure_drained(bool synced) {
+  // Once the records have gone, a write that fails late could not be tried again.
+  write_back(synced || pool_.medium().persistent() || real_->file_system().late_errors);
+}
 
 void BufferedFile::secure_bursts() {
   // After a failed sync or close, though, the log has been made persistent.
@@ -121,7 +150,7 @@ void BufferedFile::secure_bursts() {
 }
 
 void BufferedFile::publish() {
-  if (!real_->cached_by_node()) return;
+  if (!real_->file_system().cached_by_node()) return;
   const std::lock_guard lock(write_back_mutex_);  // Another thread may be in the middle of it.
   if (!unpublished_.exchange(false)) return;
   const auto failure = failure_of([&] { write_back(false); });
@@ -155,22 +184,40 @@ bool BufferedFile::has_lost_write() const {
   return lost_write_.has_value();
 }
 
-void BufferedFile::remove_if_unused(FileLog log) {
-  if (log.leave_if_unused()) finish_leaving(log);
+void BufferedFile::remove_if_unused(FileLog log, Notice notice) {
+  if (log.leave_if_unused()) finish_leaving(log, notice);
 }
 
-void BufferedFile::discard(FileLog log) {
+void BufferedFile::discard(FileLog log, Notice notice) {
   log.take_step(LogEvent::kLeave);
-  finish_leaving(log);
+  finish_leaving(log, notice);
 }
 
-void BufferedFile::finish_leaving(FileLog log) {
+void BufferedFile::mark_followers(const FileLog& home) {
+  const std::vector<Follower> followers = Roster(home).followers();
+  if (followers.empty()) return;
+  // Without its own mark the home leads nobody to them, as after 'pmembb discard' on another node.
+  const Marks marks = Marks::fresh(*real_);
+  if (!marks.has(home.address())) return;
+  for (const Follower& follower : followers) {
+    if (marks.has_left(follower.address) || Marks::add(*real_, follower.address, std::string(follower.host_name())))
+      continue;
+    if (const int reason = errno; !real_->status().deleted) throw Error::system("cannot mark", real_->path(), reason);
+  }
+  if (pool_.medium().persistent() && !real_->status().deleted) write_back(true);
+}
+
+void BufferedFile::finish_leaving(FileLog log, Notice notice) {
   const uint64_t modified = log.entry().modified;
   const bool has_mark = !log.holds_bursts();
-  if (log.state() != LogState::kLeaving) return;
-  if (has_mark) {
+  const bool follows = log.home().has_value();
+  if (log.state() != LogState::kLeaving || (follows && notice == Notice::kLater)) return;
+  const bool struck_off = follows && notice == Notice::kRequest && tell_home_ && tell_home_(*this, log);
+  if (has_mark && !struck_off) {
+    mark_followers(log);
     if (modified == real_->status().modified) Marks::add_departure_note(*real_, pool_.id(), modified);
-    Marks::remove(*real_, Mark::of(log));
+    if (follows) Marks::add_farewell(*real_, log);
+    Marks::remove(*real_, log.address());
   }
   log.take_step(LogEvent::kRemove);
 }

@@ -34,8 +34,17 @@ class BufferedFile {
     std::optional<FileLog> log_;
   };
 
-  BufferedFile(Pool& pool, std::shared_ptr<RealFile> real, std::shared_ptr<Counters> counters)
-      : pool_(pool), real_(std::move(real)), counters_(std::move(counters)) {}
+  // Asks a follower's home to strike it off, and returns whether it has.
+  using TellHome = std::function<bool(const BufferedFile&, const FileLog&)>;
+  // How the home of a follower that leaves learns of that.
+  enum class Notice {
+    kRequest,  // Or else a note on the file. For a thread that may wait for another node.
+    kNote,
+    kLater,  // From whoever has asked for the step. The log stays leaving until then.
+  };
+
+  BufferedFile(Pool& pool, std::shared_ptr<RealFile> real, std::shared_ptr<Counters> counters, TellHome tell_home = {})
+      : pool_(pool), real_(std::move(real)), counters_(std::move(counters)), tell_home_(std::move(tell_home)) {}
 
   Pool& pool() const { return pool_; }
   RealFile& real() const { return *real_; }
@@ -54,11 +63,13 @@ class BufferedFile {
   // be given one.
   bool abandoned() const;
 
-  // False if there is no place for the mark.
-  bool mark(const FileLog& log);
-  // Creates the log and marks the file, unless that has been done, and counts a writer in. Nothing if the file table is
-  // full or the file cannot be marked, and then nothing may be logged.
-  std::optional<FileLog> begin_writing(DrainMode mode);
+  // False if there is no place for the mark. `company` says which other nodes may come to follow the log.
+  bool mark(const FileLog& log, std::string_view company = {});
+  // Creates the deferred log, unless there is one, and counts a writer in. Nothing if the file table is full.
+  std::optional<FileLog> take_log();
+  // The same, and has the log enrolled by `enrol`, or marked, unless that has been done. Nothing if it cannot be, and
+  // then nothing may be logged. `enrol` runs under the drain lock. If it discards the log, it gets another.
+  std::optional<FileLog> begin_writing(DrainMode mode, const std::function<void(const FileLog&)>& enrol = {});
 
   // Counts the times that this process has ended its bursts to the file. Writers start afresh when it changes.
   uint64_t burst_round() const { return burst_round_; }
@@ -68,6 +79,8 @@ class BufferedFile {
   void note_unsynced();
   // Makes this process's writes as safe as the medium allows, wherever they went.
   void persist();
+  // Does the same for a log's mark.
+  void persist_mark(const FileLog& log);
   // Does the same for bytes that have been drained, so that their records can go. `synced` goes further on tmpfs.
   void secure_drained(bool synced = false);
   // The same for bursts, which have been promised nothing that the real file's cache would not give.
@@ -91,18 +104,20 @@ class BufferedFile {
   }
   // Takes the real file as it is now for the work of the log's own job.
   void record_modified(const FileLog& log) const;
+  // The same, persistently, for a log that the file has just come to lead to, and before it takes records.
+  void observe(const FileLog& log);
   uint64_t write_back_failures() const { return write_back_failures_; }
   // Keeps a failure in the same way. A burst that has missed its turn may yet land on later writes.
   void note_lost_write(const Error& failure);
   std::optional<Error> take_lost_write();
   bool has_lost_write() const;
 
-  // Removes the log and its mark, if it is empty and has no writers.
-  void remove_if_unused(FileLog log);
-  // The same, after dropping its records. The caller holds the drain lock.
-  void discard(FileLog log);
+  // Removes the log and its mark, if it is empty and has no writers or followers.
+  void remove_if_unused(FileLog log, Notice notice = Notice::kRequest);
+  // The same, after dropping its records. Its followers get marks of their own. The caller holds the drain lock.
+  void discard(FileLog log, Notice notice = Notice::kRequest);
   // Takes the remaining steps for a log that is leaving. Anyone may, any number of times.
-  void finish_leaving(FileLog log);
+  void finish_leaving(FileLog log, Notice notice = Notice::kRequest);
 
   // The failure of a drain behind the program, kept for the next call that can return it.
   void set_failure(const std::optional<Error>& failure);
@@ -120,9 +135,12 @@ class BufferedFile {
   }
 
  private:
+  void mark_followers(const FileLog& home);
+
   Pool& pool_;
   std::shared_ptr<RealFile> real_;
   std::shared_ptr<Counters> counters_;
+  const TellHome tell_home_;
   std::atomic<int> handles_ = 0;
   std::atomic<bool> opened_by_program_ = false;
   std::atomic<bool> unsynced_ = false;

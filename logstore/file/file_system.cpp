@@ -2,81 +2,155 @@
 
 #include <absl/strings/match.h>
 #include <linux/magic.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <filesystem>
 #include <map>
 #include <mutex>
 
 #include "base/error.hpp"
 #include "base/host.hpp"
 #include "base/system_call.hpp"
+#include "base/units.hpp"
 
 namespace pmembb {
 namespace {
 
-constexpr uint32_t kZfsMagic = 0x2fc12fc1;
-constexpr std::array<uint32_t, 8> kLocalTypes{
-    EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
-    OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,     RAMFS_MAGIC,       kZfsMagic};
+using Caches = FileSystem::Caches;
+using Identity = FileSystem::Identity;
 
-// All FUSE file systems have one magic number, and 9p caches or not by an option. The mount table tells them apart.
-bool is_coherent_mount(dev_t device) {
-  const std::optional<Mount> mount = mount_of(device);
-  const auto has = [&](const char* option) { return absl::StrContains(mount->options, option); };
-  return mount && (mount->type == "fuse.glusterfs" ||
-                   (mount->type == "9p" && std::ranges::none_of(std::array{"cache", "loose", "mmap"}, has)));
+constexpr uint32_t kFuseMagic = 0x65735546;
+
+constexpr FileSystem coherent(const char* name, const char* source) {
+  return {.name = name,
+          .caches = Caches::kAgree,
+          .partial_pages_safe = true,
+          .late_errors = false,
+          .uniform_attributes = true,
+          .time_resolution = 0,
+          .source = source};
+}
+
+constexpr FileSystem local(const char* name, bool gains_from_allocating = false) {
+  FileSystem facts = coherent(name, "one kernel keeps its only cache");
+  facts.gains_from_allocating = gains_from_allocating;
+  return facts;
+}
+
+constexpr FileSystem ceph(Identity identity) {
+  FileSystem facts = coherent("CephFS", "Ceph's manual: 'Differences from POSIX' and 'File layouts'");
+  facts.identity = identity;
+  return facts;
+}
+
+// Linux 6.1, fs/nfs. Whole pages: nfs_can_extend_write. Names: nfs_check_verifier. Renaming: nfs_sillyrename.
+// Handles: nfs_encode_fh. Attributes came with version 4.2 (RFC 8276), and clients choose their version.
+constexpr FileSystem kNfs{.name = "NFS",
+                          .caches = Caches::kBypassed,
+                          .late_errors = false,
+                          .time_resolution = 0,
+                          .identity = Identity::kHandle,
+                          .caches_names = true,
+                          .deleted_prefix = ".nfs",
+                          .source = "nfs(5), and the source of Linux's client"};
+
+// Lustre 2.17, lustre/llite. Locks keep pages and attributes coherent. Errors: ll_flush. Attributes: the client's mount
+// option, in xattr_type_filter. Times: ll_update_inode. Inode numbers: cl_fid_build_ino. Layout: ll_getxattr_lov.
+constexpr FileSystem kLustre{.name = "Lustre",
+                             .caches = Caches::kAgree,
+                             .partial_pages_safe = true,
+                             .time_resolution = kSecond,
+                             .identity = Identity::kNumbersAreUnique,
+                             .locks_by_target = true,
+                             .source = "the source of Lustre's client"};
+
+// BeeGFS 8.3, client_module. Buffers: FhgfsOpsHelper_writeCached and __FhgfsOps_flush. Attributes: each client's
+// sysXAttrsEnabled. Times: s_time_gran. Forced statx: FhgfsOps_getattr.
+constexpr FileSystem kBeeGfs{.name = "BeeGFS",
+                             .partial_pages_safe = true,
+                             .late_errors = false,
+                             .time_resolution = kSecond,
+                             .source = "the source of BeeGFS's client"};
+
+// Its translators write-behind, md-cache and quick-read, with their default settings.
+constexpr FileSystem kGluster{.name = "GlusterFS",
+                              .caches = Caches::kExpire,
+                              .partial_pages_safe = true,
+                              .late_errors = false,
+                              .uniform_attributes = true,
+                              .time_resolution = 0,
+                              .identity = Identity::kBirth,
+                              .source = "tests with GlusterFS 10"};
+
+// Linux's Documentation/filesystems/9p.rst.
+constexpr FileSystem kUncached9p{.name = "9p",
+                                 .partial_pages_safe = true,
+                                 .late_errors = false,
+                                 .uniform_attributes = true,
+                                 .time_resolution = 0,
+                                 .identity = Identity::kBirth,
+                                 .source = "Linux's documentation; it is mounted without a cache"};
+
+constexpr FileSystem kUnknownServer{.identity = Identity::kBirth};
+
+struct Row {
+  uint32_t magic;
+  FileSystem facts;
+  // All FUSE file systems have one magic number, and 9p caches or not by an option. The mount table tells them apart.
+  bool (*fits)(const Mount&) = nullptr;
+};
+
+bool is_uncached(const Mount& mount) {
+  const auto has = [&](const char* option) { return absl::StrContains(mount.options, option); };
+  return std::ranges::none_of(std::array{"cache", "loose", "mmap"}, has);
+}
+
+constexpr std::array kRows{
+    Row{EXT4_SUPER_MAGIC, local("ext4", true)},
+    Row{XFS_SUPER_MAGIC, local("XFS", true)},
+    Row{BTRFS_SUPER_MAGIC, local("Btrfs")},
+    Row{F2FS_SUPER_MAGIC, local("F2FS")},
+    Row{OVERLAYFS_SUPER_MAGIC, local("overlayfs")},
+    Row{TMPFS_MAGIC, local("tmpfs")},
+    Row{RAMFS_MAGIC, local("ramfs")},
+    Row{0x2fc12fc1, local("ZFS")},
+    Row{NFS_SUPER_MAGIC, kNfs},
+    Row{0x0bd00bd0, kLustre},
+    Row{0x19830326, kBeeGfs},
+    Row{0x47504653,
+        coherent("GPFS", "IBM's manual: 'File consistency', and its exceptions to the Open Group's standards")},
+    Row{0x00c36400, ceph(Identity::kBirthAndGeneration)},
+    Row{kFuseMagic, ceph(Identity::kBirth), [](const Mount& mount) { return mount.type == "fuse.ceph-fuse"; }},
+    Row{kFuseMagic, kGluster, [](const Mount& mount) { return mount.type == "fuse.glusterfs"; }},
+    Row{kFuseMagic, kUnknownServer},
+    Row{V9FS_MAGIC, kUncached9p, is_uncached},
+    Row{V9FS_MAGIC, kUnknownServer},
+    Row{0xff534d42, kUnknownServer},  // Two kinds of SMB.
+    Row{0xfe534d42, kUnknownServer},
+};
+
+const FileSystem& look_up(uint32_t magic, uint64_t device) {
+  static constexpr FileSystem kUnknown;
+  std::optional<Mount> mount;
+  for (const Row& row : kRows) {
+    if (row.magic != magic) continue;
+    if (row.fits != nullptr && !mount) mount = mount_of(device);
+    if (row.fits == nullptr || (mount && row.fits(*mount))) return row.facts;
+  }
+  return kUnknown;
 }
 
 }  // namespace
 
-FileSystem FileSystem::of(const Descriptor& file, uint64_t device, const std::string& path) {
+const FileSystem& FileSystem::of(const Descriptor& file, uint64_t device, const std::string& path) {
   static std::mutex mutex;
-  static auto& known = *new std::map<uint64_t, FileSystem>;  // The drain's thread may outlive static objects.
+  static auto& known = *new std::map<uint64_t, const FileSystem*>;  // The drain's thread may outlive static objects.
   const std::lock_guard lock(mutex);
-  if (const auto found = known.find(device); found != known.end()) return found->second;
+  if (const auto found = known.find(device); found != known.end()) return *found->second;
   struct statfs status{};
   if (retrying([&] { return fstatfs(file.get(), &status); }) != 0) throw Error::system("cannot examine", path);
-  const auto type = static_cast<uint32_t>(status.f_type);
-  FileSystem facts{.fuse = type == FUSE_SUPER_MAGIC};
-  facts.close_to_open = facts.fuse || type == NFS_SUPER_MAGIC || type == V9FS_MAGIC || type == CIFS_SUPER_MAGIC ||
-                        type == SMB2_SUPER_MAGIC;
-  facts.extent_based = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
-  facts.attributes = fgetxattr(file.get(), "user.pmembb", nullptr, 0) >= 0 || errno == ENODATA;
-  if (facts.attributes || errno == ENOTSUP) known[device] = facts;  // Otherwise marks are looked for in both places.
-  return facts;
-}
-
-bool is_coherent_between_nodes(const std::string& path) {
-  // A file that does not exist yet will be made in its folder, or where a link of its name points.
-  std::filesystem::path place = path;
-  struct stat status{};
-  if (stat(place.c_str(), &status) != 0) {
-    if (!means_absent(errno) && errno != EACCES && errno != ENAMETOOLONG && errno != ELOOP) return false;
-    std::array<char, PATH_MAX> target;
-    for (int links = 0; links < 40; ++links) {
-      const ssize_t size = readlink(place.c_str(), target.data(), target.size());
-      if (size < 0) break;
-      place = place.parent_path() / std::string_view(target.data(), size);
-    }
-    place = place.parent_path() / ".";
-    // Without a folder the open fails, whoever tries it.
-    if (stat(place.c_str(), &status) != 0) return means_absent(errno) || errno == EACCES;
-  }
-  static std::mutex mutex;
-  static auto& known = *new std::map<dev_t, bool>;
-  const std::lock_guard lock(mutex);
-  if (const auto found = known.find(status.st_dev); found != known.end()) return found->second;
-  struct statfs file_system{};
-  if (statfs(place.c_str(), &file_system) != 0) return false;
-  const auto type = static_cast<uint32_t>(file_system.f_type);
-  const bool local = std::ranges::find(kLocalTypes, type) != kLocalTypes.end();
-  return known[status.st_dev] = local || is_coherent_mount(status.st_dev);
+  return *(known[device] = &look_up(static_cast<uint32_t>(status.f_type), device));
 }
 
 }  // namespace pmembb

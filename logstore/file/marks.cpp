@@ -2,7 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -11,7 +11,6 @@
 
 #include "base/error.hpp"
 #include "base/folder.hpp"
-#include "base/host.hpp"
 #include "base/system_call.hpp"
 
 namespace pmembb {
@@ -30,10 +29,14 @@ std::string folder_of(const RealFile& file) {
 }
 
 // Tells this file's marks from those of an original that it was copied from, or of an earlier user of its inode.
-uint32_t tag_of(const RealFile& file) { return crc32c(&file.id(), offsetof(FileId, device)); }
+uint32_t tag_of(const FileId& id) { return crc32c(&id, offsetof(FileId, device)); }
 
-std::string name_of_mark(const RealFile& file, const Mark& mark) {
-  return fmt::format("{}{:x}.{:x}.{:x}.{:x}", kPrefix, tag_of(file), mark.pool, mark.token, mark.slot);
+std::string name_with(const RealFile& file, std::initializer_list<uint64_t> fields) {
+  return fmt::format("{}{:x}.{:x}", kPrefix, tag_of(file.id()), fmt::join(fields, "."));
+}
+
+std::string name_of_mark(const RealFile& file, const LogAddress& log) {
+  return name_with(file, {log.pool, log.token, log.slot});
 }
 
 std::vector<std::string> list_attributes(const RealFile& file) {
@@ -58,6 +61,7 @@ std::vector<std::string> list_attributes(const RealFile& file) {
 
 std::vector<std::string> list_folder(const RealFile& file) {
   std::vector<std::string> names;
+  file.revalidate_names();
   for_each_name(folder_of(file), [&](std::string_view name) { return names.emplace_back(name), true; });
   return names;
 }
@@ -84,17 +88,18 @@ bool add_to_folder(const RealFile& file, const std::string& name, const std::str
     if (!mark) break;
     // The name is the mark. The text only helps people, so a full disk may cut it short.
     std::ignore = write(mark.get(), value.data(), value.size());
-    return fsync(inside.get()) == 0 || errno == EINVAL;
+    if (fsync(inside.get()) != 0 && errno != EINVAL) break;
+    file.publish_names(folder);
+    return true;
   }
   return false;
 }
 
 void remove_name(const RealFile& file, const std::string& name) {
   const int reason = change_attribute(file, [&](int number) { return fremovexattr(number, name.c_str()); });
-  if (reason == 0) return;
-  if (reason != ENODATA && reason != ENOTSUP && reason != EACCES && reason != EPERM) {
-    if (file.deleted_elsewhere(reason)) return;
-    throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
+  if (reason == 0 && file.file_system().uniform_attributes) return;
+  if (reason != 0 && reason != ENODATA && reason != ENOTSUP && reason != EACCES && reason != EPERM) {
+    if (!file.deleted_elsewhere(reason)) throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
   }
   const std::string folder = folder_of(file);
   if (unlink(fmt::format("{}/{}", folder, name).c_str()) == 0) {
@@ -113,6 +118,9 @@ bool lacks_attributes(const RealFile& file) {
 }
 
 bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
+  // Some clients may see only the folder. The attribute is for when the file is moved.
+  if (!file.file_system().uniform_attributes)
+    return add_to_folder(file, name, value) && (set_attribute(file, name, value), true);
   if (set_attribute(file, name, value)) return true;
   if (!add_to_folder(file, name, value)) return false;
   // If there is no room even for the signpost, whoever removes another mark puts it up.
@@ -123,92 +131,129 @@ bool add_name(const RealFile& file, const std::string& name, const std::string& 
 
 }  // namespace
 
-Marks::Marks(const RealFile& file, bool thorough) : file_(file) {
-  std::vector<std::string> names = list_attributes(file);
-  signposted_ = std::ranges::find(names, kSignpost) != names.end();
-  if (thorough || !names.empty() || !file.keeps_attributes()) {
+Marks::Marks(const RealFile& file, Search search) : file_(&file) {
+  if (search == Search::kNone) return;
+  std::vector<std::string> texts = list_attributes(file);
+  signposted_ = std::ranges::find(texts, kSignpost) != texts.end();
+  if (search == Search::kThorough || !texts.empty() || !file.keeps_attributes()) {
     const std::vector<std::string> beside = list_folder(file);
-    names.insert(names.end(), beside.begin(), beside.end());
+    texts.insert(texts.end(), beside.begin(), beside.end());
     has_folder_ = !beside.empty();
   }
-  for (const std::string& name : names) {
-    if (!name.starts_with(kPrefix)) continue;
+  std::ranges::sort(texts);
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  for (std::string& text : texts) {
+    if (!text.starts_with(kPrefix)) continue;
     std::vector<uint64_t> fields;
-    for (const absl::string_view text : absl::StrSplit(name.c_str() + kPrefix.size(), '.')) {
-      if (uint64_t field = 0; absl::SimpleHexAtoi(text, &field)) fields.push_back(field);
+    for (const absl::string_view part : absl::StrSplit(text.c_str() + kPrefix.size(), '.')) {
+      if (uint64_t field = 0; absl::SimpleHexAtoi(part, &field)) fields.push_back(field);
     }
-    if (fields.empty() || fields[0] != tag_of(file)) continue;
-    if (fields.size() == 4) holders_.push_back({fields[1], static_cast<uint32_t>(fields[3]), fields[2]});
-    if (fields.size() == 3) departure_notes_.push_back({fields[1], fields[2]});
+    if (fields.size() < 2 || (fields[0] != tag_of(file.id()) && fields[0] != tag_of(file.former_id()))) continue;
+    if (fields.size() == 2) farewells_.push_back(fields[1]);
+    names_.push_back({std::move(text), {fields.begin() + 1, fields.end()}});
   }
-  std::ranges::sort(holders_);
-  holders_.erase(std::unique(holders_.begin(), holders_.end()), holders_.end());
+  std::ranges::sort(farewells_);
+  for (const Name& name : names_) {
+    if (name.is_mark() && !has_left(name.log())) logs_.push_back(name.log());
+  }
+  std::ranges::sort(logs_);
 }
 
-std::string Marks::name_of(const RealFile& file, const DepartureNote& note) {
-  return fmt::format("{}{:x}.{:x}.{:x}", kPrefix, tag_of(file), note.pool, note.modified);
+Marks Marks::fresh(const RealFile& file) {
+  file.revalidate_attributes();
+  return Marks(file);
 }
 
-std::string Marks::location(const Mark& mark) const {
-  const std::string name = name_of_mark(file_, mark);
+bool Marks::lead_to(const FileLog& log) const {
+  const auto home = log.home();
+  return has(log.address()) || (home && has(*home) && !has_left(log.address()));
+}
+
+std::string Marks::location(const LogAddress& log) const {
+  const auto name = std::ranges::find_if(names_, [&](const Name& one) { return one.is_mark() && one.log() == log; });
   std::string value(2 * PATH_MAX, '\0');
-  ssize_t size = fgetxattr(file_.descriptor().get(), name.c_str(), value.data(), value.size());
+  ssize_t size =
+      name == names_.end() ? 0 : fgetxattr(file_->descriptor().get(), name->text.c_str(), value.data(), value.size());
   if (size < 0) {
-    const auto beside = Descriptor::open(folder_of(file_) + "/" + name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    const auto beside = Descriptor::open(folder_of(*file_) + "/" + name->text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     size = read(beside.get(), value.data(), value.size());
   }
   return size > 0 ? value.substr(0, size) : "an unknown node";
 }
 
 bool Marks::explain_time(uint64_t modified) const {
-  return std::ranges::any_of(departure_notes_, [&](const DepartureNote& note) {
+  return std::ranges::any_of(names_, [&](const Name& name) {
+    if (!name.is_departure_note()) return false;
+    const uint64_t time = name.fields[1];
     // Release 0.1.0 gave its working notes no time.
-    return note.modified == modified || note.modified == 0 ||
-           (note.modified >= kWorking && modified < note.modified - kWorking + kLongestOwnChange);
+    return time == modified || time == 0 || (time >= kWorking && modified < time - kWorking + kLongestOwnChange);
   });
 }
 
-bool Marks::add(const RealFile& file, const Mark& mark, const std::string& pool_path) {
-  return add_name(file, name_of_mark(file, mark), fmt::format("{}:{}", host_name(), pool_path));
+bool Marks::add(const RealFile& file, const LogAddress& log, const std::string& location) {
+  return add_name(file, name_of_mark(file, log), location);
+}
+
+void Marks::add_note(uint64_t pool, uint64_t modified) const {
+  add_name(*file_, name_with(*file_, {pool, modified}), "");
+  for (const Name& older : names_) {
+    if (older.is_departure_note() && older.fields[0] == pool && older.fields[1] != modified)
+      remove_name(*file_, older.text);
+  }
 }
 
 void Marks::add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified) {
   const Marks marks(file);
-  if (std::ranges::all_of(marks.holders_, [&](const Mark& mark) { return mark.pool == pool; })) return;
-  add_name(file, name_of(file, {pool, modified}), "");
-  for (const DepartureNote& older : marks.departure_notes_) {
-    if (older.pool == pool && older.modified != modified) remove_name(file, name_of(file, older));
-  }
+  if (std::ranges::any_of(marks.logs_, [&](const LogAddress& log) { return log.pool != pool; }))
+    marks.add_note(pool, modified);
 }
 
 void Marks::add_working_note(const RealFile& file, uint64_t pool) {
-  add_departure_note(file, pool, kWorking + nanoseconds(CLOCK_REALTIME));
+  if (const Marks marks(file); !marks.logs_.empty()) marks.add_note(pool, kWorking + nanoseconds(CLOCK_REALTIME));
 }
 
-void Marks::remove(const RealFile& file, const Mark& mark) {
-  remove_name(file, name_of_mark(file, mark));
-  const Marks rest(file, true);
-  // Two ranks may have set it at once, and one of them beside the file.
-  if (std::ranges::binary_search(rest.holders_, mark) && rest.has_folder_) return remove(file, mark);
-  if (!rest.holders_.empty()) {
-    if (rest.has_folder_ && !rest.signposted_) set_attribute(file, kSignpost);
+void Marks::add_farewell(const RealFile& file, const FileLog& follower) {
+  const auto home = follower.home();
+  if (home && fresh(file).has(*home) && !add_name(file, name_with(file, {follower.token()}), "")) {
+    throw Error::system("cannot leave a note on", file.path());
+  }
+}
+
+void Marks::remove(const RealFile& file, const LogAddress& log) {
+  remove_name(file, name_of_mark(file, log));
+  Marks rest(file, Search::kThorough);
+  // It may have an older form of name, or two ranks may have set it at once, and one of them beside the file.
+  const auto is_its_mark = [&](const Name& name) { return name.is_mark() && name.log() == log; };
+  if (const auto other = std::ranges::find_if(rest.names_, is_its_mark); other != rest.names_.end()) {
+    remove_name(file, other->text);
+    rest = Marks(file, Search::kThorough);
+  }
+  if (!rest.logs_.empty()) {
+    if (rest.has_folder_ && !rest.signposted_ && file.file_system().uniform_attributes) set_attribute(file, kSignpost);
     return;
   }
-  for (const DepartureNote& note : rest.departure_notes_) remove_name(file, name_of(file, note));
+  // Marks first, since a farewell may be all that cancels one.
+  for (const bool marks : {true, false}) {
+    for (const Name& name : rest.names_) {
+      if (name.is_mark() == marks) remove_name(file, name.text);
+    }
+  }
   if (!rest.signposted_) return;
   remove_name(file, kSignpost);
-  if (!Marks(file, true).holders_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
+  if (!Marks(file, Search::kThorough).logs_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
 }
 
-Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable) {
-  std::vector<std::string> places;
-  for (const Mark& mark : unreachable) places.push_back(quote(marks.location(mark)));
+Error out_of_reach(const RealFile& file, std::span<const std::string> places) {
+  constexpr size_t kMostNamed = 64;
+  std::vector<std::string> names;
+  for (const std::string& place : places.first(std::min(places.size(), kMostNamed))) names.push_back(quote(place));
+  if (places.size() > kMostNamed) names.push_back(fmt::format("and {} more", places.size() - kMostNamed));
   return Error(
              Cause::kFileInUse,
              "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
              "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
              "file as it is",
-             quote(file.path()), fmt::join(places, ", "))
+             quote(file.path()), fmt::join(names, ", "))
       .worth_telling();
 }
 

@@ -11,58 +11,67 @@ namespace pmembb {
 // How long after it was announced a change of ours may be dated, given slow servers and their clocks.
 inline constexpr uint64_t kLongestOwnChange = 60 * kSecond;
 
-// Says, on the real file, that a pool holds a log of it.
-struct Mark {
-  uint64_t pool;
-  uint32_t slot;
-  uint64_t token;
-
-  static Mark of(const FileLog& log) { return {log.pool().id(), log.slot(), log.token()}; }
-  auto operator<=>(const Mark&) const = default;
-};
-
-// A file's marks: extended attributes, else files in a hidden folder beside it. They are how nodes and later jobs
-// learn who holds data, without asking anyone. Each node sets and removes only its own.
+// A file's marks: extended attributes, or files in a hidden folder beside it, or both. Each says that a pool holds a
+// log of the file. That is how later jobs learn who holds data, without asking anyone. A job sets one, for the log that
+// is the home of its others.
 class Marks {
  public:
   // Reads them. A copy of the file may have inherited the original's, which do not count.
-  explicit Marks(const RealFile& file) : Marks(file, false) {}
+  explicit Marks(const RealFile& file) : Marks(file, Search::kUsual) {}
+  // The same for a file that has been open for a while, whose attributes a client may have cached.
+  static Marks fresh(const RealFile& file);
+  // Those of a file that is known to have none.
+  static Marks none(const RealFile& file) { return {file, Search::kNone}; }
 
-  const std::vector<Mark>& holders() const { return holders_; }
-  // "NODE:POOL".
-  std::string location(const Mark& mark) const;
+  // Sorted.
+  const std::vector<LogAddress>& logs() const { return logs_; }
+  bool has(const LogAddress& log) const { return std::ranges::binary_search(logs_, log); }
+  // Whether a follower has gone without its home's knowing.
+  bool has_left(const LogAddress& log) const { return std::ranges::binary_search(farewells_, log.token); }
+  // Whether a log on this node is still the file's, as far as they show.
+  bool lead_to(const FileLog& log) const;
+  // "NODE:POOL", and perhaps which other nodes its job had.
+  std::string location(const LogAddress& log) const;
 
   // A node that leaves while others stay records the modification time that it caused, since its log can no longer
   // tell them.
   bool explain_time(uint64_t modified) const;
 
   // False if there is no place for a mark.
-  static bool add(const RealFile& file, const Mark& mark, const std::string& pool_path);
+  static bool add(const RealFile& file, const LogAddress& log, const std::string& location);
   static void add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified);
   // The same for a node that drains out of the others' sight, and is about to write.
   static void add_working_note(const RealFile& file, uint64_t pool);
-  // The last mark takes the departure notes with it.
-  static void remove(const RealFile& file, const Mark& mark);
+  // For a follower that cannot tell its home that it is leaving.
+  static void add_farewell(const RealFile& file, const FileLog& follower);
+  // The last mark takes the notes with it.
+  static void remove(const RealFile& file, const LogAddress& log);
 
  private:
-  struct DepartureNote {
-    uint64_t pool;
-    uint64_t modified;
+  // kThorough looks in the folder even if no attribute leads there.
+  enum class Search { kNone, kUsual, kThorough };
+  // The numbers in the name of one of the file's marks or notes, after the tag.
+  struct Name {
+    std::string text;
+    std::vector<uint64_t> fields;
+
+    bool is_departure_note() const { return fields.size() == 2; }
+    bool is_mark() const { return fields.size() == 3; }
+    LogAddress log() const { return {fields[0], static_cast<uint32_t>(fields[2]), fields[1]}; }
   };
 
-  // With `thorough`, it looks in the folder even if no attribute leads there.
-  Marks(const RealFile& file, bool thorough);
+  Marks(const RealFile& file, Search search);
+  void add_note(uint64_t pool, uint64_t modified) const;
 
-  static std::string name_of(const RealFile& file, const DepartureNote& note);
-
-  const RealFile& file_;
-  std::vector<Mark> holders_;
-  std::vector<DepartureNote> departure_notes_;
+  const RealFile* file_;
+  std::vector<Name> names_;
+  std::vector<LogAddress> logs_;
+  std::vector<uint64_t> farewells_;  // Tokens, sorted.
   bool signposted_ = false;
   bool has_folder_ = false;
 };
 
-// The error for a file with marks of pools that this job does not have.
-Error out_of_reach(const RealFile& file, const Marks& marks, std::span<const Mark> unreachable);
+// The error for a file with logs at `places`, which this job does not have.
+Error out_of_reach(const RealFile& file, std::span<const std::string> places);
 
 }  // namespace pmembb

@@ -8,6 +8,9 @@
 
 #include <climits>
 #include <filesystem>
+#include <map>
+#include <mutex>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/folder.hpp"
@@ -20,6 +23,11 @@ namespace {
 // How long a FUSE client such as GlusterFS's trusts its caches, even across an open.
 constexpr uint64_t kClientCacheLife = kSecond;
 
+// A server dates its folders in timer ticks, which are no longer than this.
+constexpr std::chrono::milliseconds kServerTick{10};
+
+using Caches = FileSystem::Caches;
+
 uint64_t nanoseconds_of(const statx_timestamp& time) { return time.tv_sec * kSecond + time.tv_nsec; }
 
 // One descriptor serves all of a process's handles on a file, and so should read as well as write.
@@ -29,6 +37,37 @@ Descriptor open_widely(const std::string& path, int flags, mode_t mode = 0) {
     if (file || errno != EACCES) return file;
   }
   return Descriptor::open(path, flags, mode);
+}
+
+// A client may still know the name of a file that another node has deleted. This call is one that it cannot answer by
+// itself, and whose failure makes it look the name up again.
+void forget_stale_name(const std::string& path) { listxattr(path.c_str(), nullptr, 0); }
+
+// Makes a client see that the folder of `path` has changed, and doubt the names that it has cached of it. Returns 0 or
+// -1.
+int renew_folder_of(const std::filesystem::path& path) {
+  struct statx status{};
+  return retrying(
+      [&] { return statx(AT_FDCWD, (path.parent_path() / ".").c_str(), AT_STATX_FORCE_SYNC, STATX_MTIME, &status); });
+}
+
+std::unique_ptr<RealFile> open_as_cached(const std::string& path, int flags, mode_t mode, RealFile::Writers writers) {
+  Descriptor file = open_widely(path, flags | O_NOCTTY | O_NONBLOCK, mode);
+  if (!file) throw Error::system("cannot open", path);
+  return std::make_unique<RealFile>(std::move(file), path, writers);
+}
+
+// The server's handle for a file has its generation in it. 0 if the kernel has no handles for this file system.
+uint64_t digest_of_handle(const Descriptor& file, const std::string& path) {
+  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
+  auto* handle = reinterpret_cast<file_handle*>(room.data());
+  handle->handle_bytes = MAX_HANDLE_SZ;
+  int mount = 0;
+  if (retrying([&] { return name_to_handle_at(file.get(), "", handle, &mount, AT_EMPTY_PATH); }) == 0) {
+    return crc32c(room.data(), room.size());
+  }
+  if (errno != ENOTSUP && errno != ENOSYS && errno != EPERM) throw Error::system("cannot examine", path);
+  return 0;
 }
 
 }  // namespace
@@ -43,39 +82,68 @@ RealFile::RealFile(Descriptor file, std::string path, Writers writers)
     throw Error::system("cannot examine", path_);
   }
   if (!S_ISREG(status.stx_mode)) throw Error(Cause::kBadFile, "{} is not a regular file", quote(path_));
+  opened_nameless_ = status.stx_nlink == 0;
+  block_size_ = status.stx_blksize;
+  identify(status);
+  if (file_system_->caches == Caches::kBypassed &&
+      retrying([&] { return fcntl(file_.get(), F_SETFL, flags | O_DIRECT); }) != 0) {
+    throw Error::system("cannot bypass the cache of", path_);
+  }
+  path_ = this->path();  // Marks beside it need its true folder.
+}
+
+void RealFile::identify(const struct statx& status) {
+  using enum FileSystem::Identity;
   const uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
-  file_system_ = FileSystem::of(file_, device, path_);
+  file_system_ = &FileSystem::of(file_, device, path_);
+  const FileSystem::Identity identity = file_system_->identity;
 
   // Birth times can be as coarse as a timer tick, so add the generation where there is one.
   long generation = 0;
   const auto ask = [&] { return ioctl(file_.get(), FS_IOC_GETVERSION, &generation); };
-  if (!file_system_.close_to_open && retrying(ask) != 0 && errno != ENOTTY && errno != ENOTSUP && errno != EINVAL &&
-      errno != ENOSYS) {
+  if (identity != kBirth && identity != kHandle && retrying(ask) != 0 && errno != ENOTTY && errno != ENOTSUP &&
+      errno != EINVAL && errno != ENOSYS) {
     throw Error::system("cannot examine", path_);
   }
-  const uint64_t birth = (status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0;
-  opened_nameless_ = status.stx_nlink == 0;
-  block_size_ = status.stx_blksize;
-  id_ = {status.stx_ino, birth + generation, device};
-  if (!path_.starts_with('/') || !file_system_.attributes)
-    path_ = this->path();  // Marks beside it need its true folder.
+  former_birth_ = ((status.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(status.stx_btime) : 0) + generation;
+  id_ = {status.stx_ino, former_birth_, device};
+  if (identity == kHandle) id_.birth = digest_of_handle(file_, path_);
+  if (identity == kNumbersAreUnique) id_.birth = 0;
+}
+
+bool RealFile::keeps_attributes() const {
+  if (!file_system_->uniform_attributes) return false;
+  static std::mutex mutex;
+  static auto& known = *new std::map<uint64_t, bool>;  // By device. The drain's thread may outlive static objects.
+  const std::lock_guard lock(mutex);
+  if (const auto found = known.find(id_.device); found != known.end()) return found->second;
+  const bool keeps = fgetxattr(file_.get(), "user.pmembb", nullptr, 0) >= 0 || errno == ENODATA;
+  if (keeps || errno == ENOTSUP) known[id_.device] = keeps;
+  return keeps;
 }
 
 std::unique_ptr<RealFile> RealFile::open(const std::string& path, int flags, mode_t mode, Writers writers) {
-  // A client may still know the name of a file that another node has deleted. This call is one that it cannot answer
-  // by itself, and whose failure makes it look the name up again.
-  if (writers == Writers::kSeveralNodes) listxattr(path.c_str(), nullptr, 0);
-  Descriptor file = open_widely(path, flags | O_NOCTTY | O_NONBLOCK, mode);
-  if (!file) throw Error::system("cannot open", path);
-  return std::make_unique<RealFile>(std::move(file), path, writers);
+  if (writers == Writers::kSeveralNodes) renew_folder_of(path), forget_stale_name(path);
+  return open_as_cached(path, flags, mode, writers);
+}
+
+std::unique_ptr<RealFile> RealFile::open_like(const std::string& path, int flags, Writers writers,
+                                              uint64_t fingerprint) {
+  if (writers == Writers::kSeveralNodes) {
+    std::unique_ptr<RealFile> file;
+    failure_of([&] { file = open_as_cached(path, flags, 0, writers); });
+    if (file && file->fingerprint() == fingerprint) return file;
+  }
+  return open(path, flags, 0, writers);
 }
 
 std::unique_ptr<RealFile> RealFile::open_to_drain(const std::string& path, Writers writers) {
   return open(path, faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_WRONLY : O_RDONLY, 0, writers);
 }
 
-std::unique_ptr<RealFile> RealFile::reopen(const Descriptor& file, const std::string& path, Writers writers) {
-  const int flags = retrying([&] { return fcntl(file.get(), F_GETFL); });
+std::unique_ptr<RealFile> RealFile::reopen(const Descriptor& file, const std::string& path, Writers writers,
+                                           std::optional<int> access) {
+  const int flags = access ? *access : retrying([&] { return fcntl(file.get(), F_GETFL); });
   Descriptor own;
   const auto open = [&] { return (own = open_widely(file.link(), flags & O_ACCMODE)) ? 0 : -1; };
   if (const int reason = flags < 0 ? errno : with_write_permission(file, open)) {
@@ -96,22 +164,37 @@ int RealFile::with_write_permission(const Descriptor& file, const std::function<
   return second_reason;
 }
 
-std::string RealFile::path() const {
+// Empty if it cannot be read.
+std::string RealFile::linked_name() const {
   std::array<char, PATH_MAX> text;
   const ssize_t size = retrying([&] { return readlink(file_.link().c_str(), text.data(), text.size()); });
-  const std::string_view name(text.data(), std::max<ssize_t>(size, 0));
-  return name.empty() || name.ends_with(" (deleted)") ? path_ : std::string(name);
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+bool RealFile::renamed_for_deletion(std::string_view name) const {
+  const char* prefix = file_system_->deleted_prefix;
+  const auto has_prefix = [&](std::string_view path) { return path.substr(path.rfind('/') + 1).starts_with(prefix); };
+  constexpr size_t kDigits = 24;  // Of the inode number and of a counter.
+  return prefix != nullptr && has_prefix(name) && name.size() - name.rfind('/') - 1 == strlen(prefix) + kDigits;
+}
+
+std::string RealFile::path() const {
+  const std::string name = linked_name();
+  return name.empty() || name.ends_with(" (deleted)") || renamed_for_deletion(name) ? path_ : name;
 }
 
 RealFile::Status RealFile::status() const {
-  // A FUSE client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
-  const bool renews = writers_ == Writers::kSeveralNodes && file_system_.fuse && writable();
+  // Such a client answers even a forced statx from its cache, but takes fresh attributes from a change of nothing.
+  const bool renews = writers_ == Writers::kSeveralNodes && file_system_->caches == Caches::kExpire && writable();
   struct statx status{};
   const auto ask = [&] {
     if (renews && fchown(file_.get(), -1, -1) != 0 && errno != EPERM && errno != ENOSYS && errno != ENOTSUP) return -1;
     return statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status);
   };
-  if (retrying(ask) == 0) return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink == 0};
+  if (retrying(ask) == 0) {
+    const bool renamed = file_system_->deleted_prefix != nullptr && renamed_for_deletion(linked_name());
+    return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink <= (renamed ? 1 : 0)};
+  }
   const int reason = errno;
   if (!deleted_elsewhere(reason)) throw Error::system("cannot examine", path(), reason);
   return {.deleted = true};
@@ -120,9 +203,13 @@ RealFile::Status RealFile::status() const {
 bool RealFile::deleted_elsewhere(int number) const {
   if ((number != ESTALE && number != ENOENT) || opened_nameless_) return false;
   const std::string name = path();
-  listxattr(name.c_str(), nullptr, 0);  // As in `open`.
+  forget_stale_name(name);
   struct stat status{};
-  return stat(name.c_str(), &status) == 0 ? status.st_ino != id_.inode : means_absent(errno);
+  if (stat(name.c_str(), &status) != 0) return means_absent(errno);
+  if (status.st_ino != id_.inode || file_system_->identity != FileSystem::Identity::kHandle)
+    return status.st_ino != id_.inode;
+  const Descriptor successor = Descriptor::open(name, O_PATH);
+  return successor && digest_of_handle(successor, name) != id_.birth;
 }
 
 void RealFile::share_access(const RealFile& other) {
@@ -132,8 +219,9 @@ void RealFile::share_access(const RealFile& other) {
   access_ = other.access_.load();
 }
 
-void RealFile::make_writable() {
+void RealFile::make_writable(bool despite_mode) {
   if (writable()) return;
+  if (despite_mode) return share_access(*reopen(file_, path_, writers_, O_WRONLY));
   Descriptor file = open_widely(file_.link(), O_WRONLY);
   if (!file) throw Error::system("cannot write", path());
   share_access(RealFile(std::move(file), path_));
@@ -172,7 +260,7 @@ void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
 
 void RealFile::expect(const Extent& extent) {
   // One allocation is cheaper than a delayed one for each page. If it fails, the write says why.
-  if (file_system_.extent_based && extent.size() >= 256 * kKiB)
+  if (file_system_->gains_from_allocating && extent.size() >= 256 * kKiB)
     fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, extent.first, extent.size());
 }
 
@@ -187,7 +275,12 @@ bool RealFile::allocate(const Extent& extent) {
 }
 
 void RealFile::flush() {
-  if (!file_system_.close_to_open) return;
+  // Any process's close may have taken the news of a failure, but the kernel keeps it for each open file too.
+  if (file_system_->late_errors && sync_file_range(file_.get(), 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+      errno != ENOSYS) {
+    throw Error::system("cannot write", path());
+  }
+  if (!file_system_->cached_by_node() && !file_system_->late_errors) return;
   Descriptor copy = file_.duplicate();
   if (!copy) return sync();  // Slower, but it needs no descriptor. Bytes left in the cache would land on later writes.
   if (close(copy.release()) != 0 && errno != EINTR) throw Error::system("cannot write", path());
@@ -199,7 +292,7 @@ void RealFile::sync() {
 
 // The listing does not renew the size of a file that this node once wrote. A direct read does, unless the client takes
 // the file to be empty. So does a sync, which may be slow. The `chown` of `status` would move an input file's ctime.
-void RealFile::renew_attributes() const {
+void RealFile::renew_size() const {
   constexpr size_t kBlock = 4 * kKiB;
   alignas(kBlock) std::array<std::byte, kBlock> block;
   const Descriptor direct = Descriptor::open(file_.link(), O_RDONLY | O_DIRECT);
@@ -211,19 +304,45 @@ void RealFile::renew_attributes() const {
 }
 
 void RealFile::revalidate() const {
-  if (!file_system_.close_to_open) return;
-  if (file_system_.fuse) {
+  if (!file_system_->cached_by_node()) return;
+  if (file_system_->caches == Caches::kEndAtClose) {
+    // Not `flush`: a failure to write stays with the client, for the next close or sync.
+    if (!file_.duplicate()) throw Error::system("cannot drop the cached pages of", path());
+  } else {
     // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
     const std::filesystem::path name = path();
     const uint64_t expiry = nanoseconds() + kClientCacheLife;
     const auto go_on = [&](std::string_view other) { return other != name.filename() && nanoseconds() < expiry; };
     const auto failure = failure_of([&] { for_each_name(name.parent_path(), go_on); });
     if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
-    if (!writable()) renew_attributes();
+    if (!writable()) renew_size();
   }
   status();
   if (const int reason = posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED)) {
     throw Error::system("cannot drop the cached pages of", path(), reason);
+  }
+}
+
+void RealFile::revalidate_attributes() const {
+  if (file_system_->caches != Caches::kAgree) status();
+}
+
+// A client that has looked within the same tick would never see that the folder has changed since.
+void RealFile::publish_names(const std::string& folder) const {
+  if (!file_system_->caches_names) return;
+  std::this_thread::sleep_for(kServerTick);
+  for (const std::filesystem::path& place :
+       {std::filesystem::path(folder), std::filesystem::path(folder).parent_path()}) {
+    if (retrying([&] { return utimensat(AT_FDCWD, place.c_str(), nullptr, 0); }) != 0 && errno != EACCES &&
+        errno != EPERM) {
+      throw Error::system("cannot touch", place.string());
+    }
+  }
+}
+
+void RealFile::revalidate_names() const {
+  if (file_system_->caches_names && renew_folder_of(path()) != 0 && !means_absent(errno)) {
+    throw Error::system("cannot examine the folder of", path());
   }
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -31,25 +33,35 @@ class RealFile {
   RealFile(Descriptor file, std::string path, Writers writers = Writers::kThisNode);
   virtual ~RealFile() = default;
 
-  // O_WRONLY allows reading too, where the file's permissions do.
+  // O_WRONLY allows reading too, where the file's permissions do. It first makes sure that the node's client does not
+  // lead the name to a file that another node has deleted.
   static std::unique_ptr<RealFile> open(const std::string& path, int flags, mode_t mode = 0,
                                         Writers writers = Writers::kThisNode);
+  // The same, where another process has just opened that name and found a file with `fingerprint`. It spends no round
+  // trip on the name unless it finds something else.
+  static std::unique_ptr<RealFile> open_like(const std::string& path, int flags, Writers writers, uint64_t fingerprint);
   // For writing if that is allowed, else for reading.
   static std::unique_ptr<RealFile> open_to_drain(const std::string& path, Writers writers = Writers::kThisNode);
 
   // For writing to a file that another process has open. The system reports a failed write-back once for each open, so
   // with a shared one, either process could take that news away from the other.
-  static std::unique_ptr<RealFile> reopen(const Descriptor& file, const std::string& path, Writers writers);
+  static std::unique_ptr<RealFile> reopen(const Descriptor& file, const std::string& path, Writers writers,
+                                          std::optional<int> access = std::nullopt);
 
   const FileId& id() const { return id_; }
+  // The same on all nodes, unless their names lead to different files.
+  uint64_t fingerprint() const { return id_.inode ^ id_.birth; }
+  // What release 0.1.0 took for its id, which differs on some file systems.
+  FileId former_id() const { return {id_.inode, former_birth_, id_.device}; }
+  // Whether a log with this id, made on any node at any time, is of this file.
+  bool is(const FileId& id) const { return id.same_inode(id_) || id.same_inode(former_id()); }
+  const FileSystem& file_system() const { return *file_system_; }
   // As with O_TMPFILE.
   bool opened_nameless() const { return opened_nameless_; }
   uint64_t block_size() const { return block_size_; }
   const Descriptor& descriptor() const { return file_; }
-  // Whether its file system is known to have extended attributes for users.
-  bool keeps_attributes() const { return file_system_.attributes; }
-  // Whether other nodes see this one's writes only after a `flush` here and a `revalidate` there.
-  bool cached_by_node() const { return file_system_.close_to_open; }
+  // Whether all clients of its file system are known to have extended attributes for users.
+  bool keeps_attributes() const;
   // Its absolute name now, or the last one that it had.
   std::string path() const;
   // As the file system's servers see it.
@@ -62,8 +74,9 @@ class RealFile {
   void share_access(const RealFile& other);
   bool writable() const { return access_ != O_RDONLY; }
   bool readable() const { return access_ != O_WRONLY; }
-  // The same, through a new descriptor, if this one is only for reading.
-  void make_writable();
+  // The same, through a new descriptor, if this one is only for reading. With `despite_mode`, the caller knows that a
+  // program has the file open for writing.
+  void make_writable(bool despite_mode = false);
 
   // Makes a call that needs write permission, which the file's mode may deny even to a program that has it open for
   // writing. The call returns 0 on success. This returns 0 or an errno value.
@@ -81,23 +94,32 @@ class RealFile {
   // Allocates `extent`, lengthening the file if need be, without touching any byte. False if the file system cannot.
   bool allocate(const Extent& extent);
 
-  // Puts this node's writes where other nodes find them.
+  // Puts this node's writes where other nodes find them, and reports those that are known to have failed.
   void flush();
   virtual void sync();
   // Forgets what this node has cached, where the file system does not do so by itself.
   void revalidate() const;
+  // The same for its extended attributes alone.
+  void revalidate_attributes() const;
+  // The same for which names its folder has, in two steps: whoever has added a name to `folder` calls the first.
+  void publish_names(const std::string& folder) const;
+  void revalidate_names() const;
 
  private:
-  void renew_attributes() const;
+  void identify(const struct statx& status);
+  std::string linked_name() const;
+  bool renamed_for_deletion(std::string_view name) const;
+  void renew_size() const;
 
   Descriptor file_;
   std::string path_;
   const Writers writers_;
   std::atomic<int> access_;
   FileId id_;
+  uint64_t former_birth_;
   uint64_t block_size_;
   bool opened_nameless_;
-  FileSystem file_system_;
+  const FileSystem* file_system_;
 };
 
 }  // namespace pmembb

@@ -69,22 +69,25 @@ void Witness::set_failed(bool failed) {
 
 bool Witness::recognises(const RealFile& file) const {
   const RealFile::Status status = file.status();
-  if (status.size < entry_.size || status.modified + kClockSkew < entry_.modified) return false;
+  if (status.size < entry_.size || status.modified + kClockSkew + file.file_system().time_resolution < entry_.modified)
+    return false;
   return std::ranges::all_of(entry_.samples, [&](const WitnessEntry::Sample& sample) { return matches(sample, file); });
 }
 
 void Witness::forget_changed_samples(const RealFile& file, uint64_t deadline) {
   for (WitnessEntry::Sample& sample : entry_.samples) {
     if (matches(sample, file) || nanoseconds() >= deadline) continue;
-    if (log_.in_use_by_running_job() || dated_by_own_job(file.status())) sample.summary = 0;
+    if (log_.in_use_by_running_job() || dated_by_own_job(file.status(), file.file_system().time_resolution))
+      sample.summary = 0;
   }
 }
 
 // The job's other nodes may have written to the file for as long as this one was still at work.
-bool Witness::dated_by_own_job(const RealFile::Status& status) const {
+bool Witness::dated_by_own_job(const RealFile::Status& status, uint64_t slack) const {
   const Stamp dated = entry_.announced_at > entry_.seen_at ? entry_.announced_at + kDatingDelay : 0;
   const Stamp alive_until = std::max(last_activity(), dated);
-  return status.modified >= entry_.modified && status.modified - entry_.modified <= alive_until - entry_.seen_at;
+  return status.modified >= entry_.modified &&
+         status.modified - entry_.modified <= alive_until - entry_.seen_at + slack;
 }
 
 bool Witness::proves_unchanged(const RealFile& file, bool allows_touch) const {
@@ -92,8 +95,12 @@ bool Witness::proves_unchanged(const RealFile& file, bool allows_touch) const {
   if (status.modified < entry_.modified || !recognises(file)) return false;
   FileOffset first = kEndOfLog;
   for (const Segment& segment : log_.segments()) first = std::min(first, segment.live().first);
-  // After a later change, such as a touch, only bytes past an end that has not moved are sure to be free.
-  return dated_by_own_job(status) || (allows_touch && status.size == entry_.size && first >= status.size);
+  // A coarse time cannot tell the job's last write from a stranger's next. After a later change, such as a touch, the
+  // file's end must not even have moved. Either way, only bytes past that end are sure to be free.
+  const uint64_t resolution = file.file_system().time_resolution;
+  const bool past_the_end = first >= status.size;
+  return (dated_by_own_job(status, resolution) && (resolution == 0 || past_the_end)) ||
+         (allows_touch && status.size == entry_.size && past_the_end);
 }
 
 }  // namespace pmembb

@@ -38,7 +38,7 @@ class Witness {
   bool proves_unchanged(const RealFile& file, bool allows_touch = true) const;
 
  private:
-  bool dated_by_own_job(const RealFile::Status& status) const;
+  bool dated_by_own_job(const RealFile::Status& status, uint64_t slack) const;
 
   const FileLog log_;
   WitnessEntry& entry_;

@@ -24,36 +24,6 @@ bool FileIndex::set_holders(std::span<const Holder> holders) {
   return true;
 }
 
-bool FileIndex::set_scope(const Extent& scope) {
-  if (std::exchange(scope_, scope) == scope || !partial_) return false;
-  for (LogSnapshot& snapshot : snapshots_) snapshot.rescope();
-  return stale_ = true;
-}
-
-void FileIndex::load_scope() {
-  if (!confined_ && !fits(scope_, 4 * budget_)) confined_ = partial_ = true;
-}
-
-Extent FileIndex::window_around(const Extent& wanted) {
-  uint64_t total = 0;
-  uint64_t count = 0;
-  double spans = 0;
-  for (const LogSnapshot& snapshot : snapshots_) {
-    total += snapshot.table_size();
-    for (const auto& [index, entry] : snapshot.items()) {
-      if (!SegmentState{entry.state}.sealed() || !scope_.meets({entry.first, entry.end})) continue;
-      ++count;
-      spans += static_cast<double>((Extent{entry.first, entry.end} & Extent{}).size());
-    }
-  }
-  // A quarter of the budget if segments are spread evenly, and less once they have proved not to be.
-  if (count > budget_) widest_window_ = scope_.size() / (2 * count / budget_);
-  const uint64_t share = std::min(bounds_.size() / (4 * total / budget_ + 1), widest_window_);
-  // Nothing is saved by a window that is narrower than the segments in it.
-  const uint64_t size = std::max({share, count == 0 ? 0 : static_cast<uint64_t>(spans / count), kPage});
-  return {round_down(wanted.first, size), round_up(wanted.end, size)};
-}
-
 void FileIndex::clear() {
   segments_.clear();
   segment_numbers_.clear();
@@ -68,6 +38,7 @@ void FileIndex::clear() {
 }
 
 bool FileIndex::update(Poll which) {
+  if (!partial_) focus_ = Cover(focused_);
   bool freed_remotely = false;
   Change change = poll(stale_ ? Poll::kAll : which, freed_remotely);
   if (change == Change::kRecordsFreed || stale_) {
@@ -78,6 +49,15 @@ bool FileIndex::update(Poll which) {
     clear();
     change = Change::kRecordsFreed;
   }
+  // A holder may have been folded when it was read again. What the index has of it stays true until records are freed.
+  if (std::exchange(shrunk_, false) && change != Change::kRecordsFreed) {
+    std::vector<uint32_t> dependencies = dependencies_;
+    clear();
+    dependencies_ = std::move(dependencies);
+    change = Change::kSegmentsChanged;
+  }
+  refocused_ = false;
+  folded_ = std::ranges::any_of(snapshots_, &LogSnapshot::folded);
   if (change != Change::kNone) lane_ = {};
   partial_ = confined_ || std::ranges::any_of(snapshots_, &LogSnapshot::partial);
   for (uint32_t number = 0; change != Change::kNone && number < snapshots_.size(); ++number) {
@@ -92,27 +72,43 @@ bool FileIndex::update(Poll which) {
   return freed_remotely;
 }
 
-Change FileIndex::poll(Poll which, bool& freed_remotely) {
-  const auto wanted = [&](const LogSnapshot& snapshot) {
-    return which == Poll::kAll || snapshot.holder().remote == nullptr ||
-           (which == Poll::kWriters && snapshot.has_writers());
-  };
-  Change worst = Change::kNone;
-  for (LogSnapshot& snapshot : snapshots_) {
-    if (wanted(snapshot)) snapshot.start_poll();
-  }
-  for (LogSnapshot& snapshot : snapshots_) {
-    if (!wanted(snapshot)) continue;
-    Change change = Change::kNone;
-    try {
-      change = snapshot.finish_poll({scope_, budget_ / snapshots_.size(), patience_});
-    } catch (const Error&) {
-      stale_ = true;
-      for (const LogSnapshot& other : snapshots_) other.holder().wait();  // Reads must not land in freed memory.
-      throw;
+// Reads the tables that have changed, so many at a time that their round trips overlap.
+void FileIndex::finish_polls(std::span<LogSnapshot* const> polled, std::span<Change> changes) {
+  constexpr size_t kAtOnce = 32;
+  const LogSnapshot::Scope scope = scope_of_each();
+  std::vector<Steps> reading;
+  try {
+    for (size_t i = 0; i < polled.size(); ++i) {
+      const auto change = polled[i]->finish_poll();
+      change ? void(changes[i] = *change) : reading.push_back(polled[i]->read_table(scope, changes[i]));
+      if (reading.size() < kAtOnce && i + 1 < polled.size()) continue;
+      while (std::ranges::count_if(reading, &Steps::next) != 0) {
+      }
+      reading.clear();
     }
-    worst = std::max(worst, change);
-    freed_remotely = freed_remotely || (change == Change::kRecordsFreed && snapshot.holder().remote != nullptr);
+  } catch (const Error&) {
+    stale_ = true;
+    for (const LogSnapshot& other : snapshots_) other.holder().wait();  // Reads must not land in freed memory.
+    throw;
+  }
+}
+
+Change FileIndex::poll(Poll which, bool& freed_remotely) {
+  polled_.clear();
+  for (LogSnapshot& snapshot : snapshots_) {
+    const bool remote = snapshot.holder().remote != nullptr;
+    const Poll least = snapshot.outdated()      ? Poll::kOutdated
+                       : !remote                ? Poll::kThisNode
+                       : snapshot.has_writers() ? Poll::kWriters
+                                                : Poll::kAll;
+    if (which >= least) polled_.emplace_back(&snapshot)->start_poll();
+  }
+  changes_.assign(polled_.size(), Change::kNone);
+  if (!polled_.empty()) finish_polls(polled_, changes_);
+  Change worst = Change::kNone;
+  for (size_t i = 0; i < polled_.size(); ++i) {
+    worst = std::max(worst, changes_[i]);
+    freed_remotely = freed_remotely || (changes_[i] == Change::kRecordsFreed && polled_[i]->holder().remote != nullptr);
   }
   // A holder that is read for the first time may have been read before a joint drain, and the next one after it.
   if (worst == Change::kSegmentsChanged && snapshots_.size() > 1 && which == Poll::kAll) {
@@ -186,7 +182,7 @@ void FileIndex::absorb(uint32_t snapshot, const LogSnapshot::Item& item) {
 void FileIndex::insert(const Run& run) {
   const Extent live = Extent{run.start, run.end()} & Extent{segments_[run.segment].freed_below};
   bounds_ |= live;
-  if (live.meets(known())) runs_.insert(run);
+  if (live.meets(indexed())) runs_.insert(run);
 }
 
 // Any two records in rising order make a run. Random writes would leave runs with wide bounds, which every search
@@ -282,9 +278,10 @@ FileOffset FileIndex::next_logged(FileOffset offset) {
 bool FileIndex::overlaps_others(const Holder& holder) {
   const auto own = std::ranges::find(snapshots_, holder, &LogSnapshot::holder);
   if (own == snapshots_.end()) return false;
-  for (Extent rest = own->open_items().empty() ? own->bounds() : bounds_; !rest.empty(); rest.first = known().end) {
+  for (Extent rest = own->open_items().empty() ? own->bounds() : bounds_; !rest.empty(); rest.first = indexed().end) {
     while (focus({rest.first, rest.first + 1})) refresh(Poll::kAll);
-    if (!fits(rest & known()) || overlaps_others_within(holder, rest & known())) return true;
+    while (folded_ && unfold(own->cover())) refresh(Poll::kOutdated);
+    if (!fits(rest & indexed()) || overlaps_others_within(holder, rest & indexed())) return true;
   }
   return false;
 }

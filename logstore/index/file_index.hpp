@@ -78,31 +78,37 @@ class FileIndex {
     std::vector<Stamp> stamps;
   };
 
-  // This many summaries take about 16 MiB. A pool of under 2 GiB has a budget in proportion.
-  static constexpr uint64_t kBudget = 32768;
+  // This many summaries take about 4 MiB. A pool of under 512 MiB has a budget in proportion.
+  static constexpr uint64_t kBudget = 8192;
 
   explicit FileIndex(Pool& pool, uint64_t budget = kBudget)
-      : pool_(pool), budget_(std::min(budget, pool.geometry().size / (64 * kKiB))) {}
+      : pool_(pool),
+        budget_(std::min(budget, pool.geometry().size / (64 * kKiB))),
+        run_budget_(std::min(4 * budget, pool.geometry().size / (64 * kKiB))) {}
 
   // Returns whether they differ from before, and then the next refresh must be of `kAll`.
   bool set_holders(std::span<const Holder> holders);
 
   // Where the holders' tables exceed the budget, the index knows only the bounds and what meets its scope, which at
-  // first is everything. Both of these return whether a refresh must follow.
-  bool set_scope(const Extent& scope);
-  // Moves the scope, if it lacks `wanted`, to a window around that which suits the budget.
-  bool focus(const Extent& wanted) { return partial_ && !scope_.covers(wanted) && set_scope(window_around(wanted)); }
+  // first is everything. Where many holders interleave there, it knows only those that may have bytes in its focus.
+  // Both of these return whether a refresh must follow. They and the next are in scope.cpp.
+  bool set_scope(const Extent& scope, const Extent& focus = {});
+  // Moves the focus to `wanted`, and the scope, if it lacks that, to a window around it which suits the budget.
+  bool focus(const Extent& wanted) { return partial_ ? move_focus(wanted) : (focused_ = wanted, false); }
+  // The front of `extent`, in the scope, that can be the focus within the budget. It ends at a multiple of `unit`.
+  Extent affordable_part(const Extent& extent, uint64_t unit) const;
 
   // Writes that form no pattern cost a run each, and those of a whole job may not fit in one process.
   // Reads the records that meet `extent`. False, perhaps before the end, if that makes the index too large to keep.
-  bool fits(const Extent& extent) { return fits(extent, 64 * budget_); }
-  // For logs that are frozen: reads the records of the scope. If there are many, it keeps no others from now on.
+  bool fits(const Extent& extent) { return fits(extent, 64 * run_budget_); }
+  // For logs that are frozen: reads the records of the focus. If there are many, it keeps no others from now on.
   void load_scope();
 
   // From now on, a refresh throws InterruptedLog if a log stays in the middle of a step for a second.
   void limit_patience() { patience_ = kSecond; }
 
-  enum class Poll { kThisNode, kWriters, kAll };
+  // Each includes those before it. The first is of the holders that a new scope or focus needs.
+  enum class Poll { kOutdated, kThisNode, kWriters, kAll };
   // Returns whether records have been freed on another node.
   bool refresh(Poll poll) { return (poll == Poll::kAll || !current(poll)) && update(poll); }
   bool validate();
@@ -140,15 +146,20 @@ class FileIndex {
 
  private:
   bool current(Poll poll) const {
-    return !stale_ && std::ranges::all_of(snapshots_, [&](const LogSnapshot& snapshot) {
+    return !stale_ && !refocused_ && std::ranges::all_of(snapshots_, [&](const LogSnapshot& snapshot) {
       if (snapshot.holder().remote == nullptr) return snapshot.unchanged();
-      return poll == Poll::kThisNode || !snapshot.has_writers();
+      return poll != Poll::kWriters || !snapshot.has_writers();
     });
   }
-  Extent known() const { return partial_ ? scope_ : Extent{}; }
+  Extent indexed() const { return partial_ ? scope_ : Extent{}; }
+  Extent known() const { return folded_ ? scope_ & focused_ : indexed(); }
+  LogSnapshot::Scope scope_of_each() const { return {scope_, focus_, budget_ / snapshots_.size(), patience_}; }
+  bool move_focus(const Extent& wanted);
+  bool unfold(Cover focus);
   Extent window_around(const Extent& wanted);
   bool update(Poll poll);
   LogSnapshot::Change poll(Poll poll, bool& freed_remotely);
+  void finish_polls(std::span<LogSnapshot* const> polled, std::span<LogSnapshot::Change> changes);
   void clear();
   void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
   void index_records(uint32_t segment);
@@ -171,8 +182,14 @@ class FileIndex {
 
   Pool& pool_;
   const uint64_t budget_;
+  const uint64_t run_budget_;  // For writes that form no pattern.
   uint64_t patience_ = UINT64_MAX;
   Extent scope_;
+  Extent focused_;
+  Cover focus_{focused_};  // The same as of the last change that mattered, or more of a scatter.
+  bool folded_ = false;    // Some holder is.
+  bool refocused_ = false;
+  bool shrunk_ = false;  // Holders have been folded whose segments are still in the index.
   uint64_t widest_window_ = kEndOfLog;
   bool partial_ = false;
   bool confined_ = false;        // To the scope, however short the tables are.
@@ -193,6 +210,8 @@ class FileIndex {
   uint32_t reads_in_a_row_ = 0;
 
   // Scratch space.
+  std::vector<LogSnapshot*> polled_;
+  std::vector<LogSnapshot::Change> changes_;
   std::vector<Run*> found_;
   std::vector<Record> records_;
   std::vector<Piece> spare_pieces_;

@@ -1,5 +1,6 @@
 #include "logstore/index/log_snapshot.hpp"
 
+#include <numeric>
 #include <utility>
 
 #include "base/error.hpp"
@@ -8,14 +9,15 @@ namespace pmembb {
 namespace {
 
 // The parts of a holder's table that hold all of its open segments, and all sealed ones that meet `extent`.
-std::vector<Span> find_in_zones(const Pool& pool, const Holder& holder, const Extent& extent) {
+Steps find_in_zones(const Pool& pool, const Holder& holder, const Extent& extent, std::vector<Span>& spans) {
   const Geometry& geometry = holder.geometry(pool);
-  std::vector<Span> spans{{0, geometry.zone_count(Zone::kLevels - 1)}};
+  spans.assign(1, {0, geometry.zone_count(Zone::kLevels - 1)});
   for (int level = Zone::kLevels - 1; level >= 0; --level) {
     std::vector<Span> next;
     for (const Span& span : spans) {
       std::vector<Zone> zones(span.end - span.first);
       holder.get(pool, geometry.zone(level, span.first), zones.data(), zones.size());
+      co_await Steps::Pause();
       holder.wait();
       for (uint32_t index = span.first; index < span.end; ++index) {
         const Extent bounds = zones[index - span.first].extent();
@@ -27,7 +29,15 @@ std::vector<Span> find_in_zones(const Pool& pool, const Holder& holder, const Ex
     }
     spans = std::move(next);
   }
-  return spans;
+}
+
+// An entry's token is stored after its other words, and its seal after its summary. So what one read shows to be taken
+// or sealed is whole in the next, unless records are freed between them.
+void trust_only_what_both_show(std::span<const SegmentEntry> earlier, std::span<SegmentEntry> entries, uint64_t token) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (earlier[i].token != token) entries[i].token = 0;
+    if (earlier[i].state != entries[i].state) entries[i].state = entries[i].state & ~SegmentState::kSealed;
+  }
 }
 
 }  // namespace
@@ -44,10 +54,10 @@ void LogSnapshot::start_poll() {
   holder_.get(*pool_, holder_.geometry(*pool_).entry(first), table_.data(), table_.size());
 }
 
-LogSnapshot::Change LogSnapshot::finish_poll(const Scope& scope) {
+std::optional<LogSnapshot::Change> LogSnapshot::finish_poll() {
   holder_.wait();
   const bool gone = latest_.token != holder_.token && seen_.token != holder_.token;
-  if (loaded_ && gone) return Change::kNone;
+  if (loaded_ && gone) return outdated_ = false, Change::kNone;
   if (loaded_ && !outdated_ && latest_.token == seen_.token && latest_.version == seen_.version &&
       latest_.epoch == seen_.epoch) {
     Change change = Change::kNone;
@@ -62,55 +72,84 @@ LogSnapshot::Change LogSnapshot::finish_poll(const Scope& scope) {
     }
     if (!reused) return change;
   }
-  const FileEntry::Polled before = seen_;
-  read_table(scope);
-  const bool freed = loaded_ && (seen_.epoch != before.epoch || seen_.token != before.token);
+  return std::nullopt;
+}
+
+Steps LogSnapshot::read_table(const Scope& scope, Change& change) {
+  const uint64_t epoch = seen_.epoch;
+  const uint64_t token = seen_.token;
+  for (Steps steps = read_steady_table(scope); steps.next();) co_await Steps::Pause();
+  const bool freed = loaded_ && (seen_.epoch != epoch || seen_.token != token);
   loaded_ = true;
   outdated_ = false;
-  return freed ? Change::kRecordsFreed : Change::kSegmentsChanged;
+  fold(scope);
+  change = freed ? Change::kRecordsFreed : Change::kSegmentsChanged;
 }
 
-std::vector<SegmentEntry> LogSnapshot::read_entries(const Span& span) {
-  std::vector<SegmentEntry> entries(span.end - span.first);
-  holder_.get(*pool_, holder_.geometry(*pool_).entry(span.first), entries.data(), entries.size());
-  holder_.wait();
-  return entries;
+Cover LogSnapshot::cover() const {
+  if (!open_.empty()) return Cover(Extent{});
+  if (folded_ != 0) return cover_;
+  std::vector<Pattern> patterns(items_.size());
+  std::ranges::transform(items_, patterns.begin(), [](const Item& item) { return Cover::pattern_of(item.entry); });
+  return Cover(std::move(patterns));
 }
 
-// An entry's token is stored after its other words, and its seal after its summary. So what one read shows to be taken
-// or sealed is whole in the next, unless records are freed between them.
-std::vector<SegmentEntry> LogSnapshot::read_growing_entries(const Span& span) {
-  const std::vector<SegmentEntry> earlier = read_entries(span);
-  std::vector<SegmentEntry> entries = read_entries(span);
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (earlier[i].token != holder_.token) entries[i].token = 0;
-    if (earlier[i].state != entries[i].state) entries[i].state = entries[i].state & ~SegmentState::kSealed;
+bool LogSnapshot::fold(const Scope& scope) {
+  if (!partial_ || folded_ != 0 || items_.size() - open_.size() <= scope.most) return false;
+  std::vector<Pattern> patterns;
+  std::vector<Item> open_items;
+  for (const Item& item : items_) {
+    const bool open = std::ranges::binary_search(open_, &item - items_.data());
+    open ? open_items.push_back(item) : patterns.push_back(Cover::pattern_of(item.entry));
   }
-  return entries;
+  Cover cover(std::move(patterns));
+  if (cover.touches(scope.focus)) return false;
+  cover_ = std::move(cover);
+  folded_ = items_.size() - open_.size();
+  items_ = std::move(open_items);
+  std::iota(open_.begin(), open_.end(), 0);
+  return true;
 }
 
-void LogSnapshot::read_items(const Scope& scope, bool growing) {
+Steps LogSnapshot::read_items(const Scope& scope, bool growing) {
+  const Geometry& geometry = holder_.geometry(*pool_);
   Word in_use;
   holder_.get(*pool_, Geometry::kState + offsetof(PoolState, segments_in_use), &in_use);
+  co_await Steps::Pause();
   holder_.wait();
-  table_size_ = std::min<uint64_t>(in_use, holder_.geometry(*pool_).segment_count);
+  table_size_ = std::min<uint64_t>(in_use, geometry.segment_count);
   partial_ = table_size_ > scope.most && !scope.extent.covers(Extent{});
 
-  for (const Span& span : partial_ ? find_in_zones(*pool_, holder_, scope.extent) : std::vector{Span{0, table_size_}}) {
-    const std::vector<SegmentEntry> entries = growing ? read_growing_entries(span) : read_entries(span);
-    for (uint32_t index = span.first; index < span.end; ++index) {
-      const SegmentEntry& entry = entries[index - span.first];
-      const bool open = !SegmentState{entry.state}.sealed();
-      if (entry.token != holder_.token || (partial_ && !open && !scope.extent.meets({entry.first, entry.end})))
-        continue;
-      if (open) open_.push_back(items_.size());
-      items_.push_back({index, entry});
+  std::vector<Span> spans(1, Span{0, table_size_});
+  if (partial_) {
+    for (Steps steps = find_in_zones(*pool_, holder_, scope.extent, spans); steps.next();) co_await Steps::Pause();
+  }
+  for (const Span& span : spans) {
+    std::vector<SegmentEntry> earlier;
+    std::vector<SegmentEntry> entries;
+    for (int reads = growing ? 2 : 1; reads > 0; --reads) {
+      earlier = std::exchange(entries, std::vector<SegmentEntry>(span.end - span.first));
+      holder_.get(*pool_, geometry.entry(span.first), entries.data(), entries.size());
+      co_await Steps::Pause();
+      holder_.wait();
     }
+    if (growing) trust_only_what_both_show(earlier, entries, holder_.token);
+    keep_items(scope, span.first, entries);
+  }
+  items_.shrink_to_fit();
+}
+
+void LogSnapshot::keep_items(const Scope& scope, uint32_t first, std::span<const SegmentEntry> entries) {
+  for (uint32_t index = 0; index < entries.size(); ++index) {
+    const SegmentEntry& entry = entries[index];
+    const bool open = !SegmentState{entry.state}.sealed();
+    if (entry.token != holder_.token || (partial_ && !open && !scope.extent.meets({entry.first, entry.end}))) continue;
+    if (open) open_.push_back(items_.size());
+    items_.push_back({first + index, entry});
   }
 }
 
 bool LogSnapshot::same_epoch() {
-  get_polled();
   holder_.wait();
   return latest_.token == seen_.token && latest_.epoch == seen_.epoch;
 }
@@ -118,22 +157,23 @@ bool LogSnapshot::same_epoch() {
 // Busy writers change the version more often than a round trip takes, so waiting for a steady one could last for ever.
 // If only they have disturbed the first try, the next reads the table in a way that allows for them. The version that
 // it starts from was read after its epoch: if it is even, the freeing that began the epoch is over.
-void LogSnapshot::read_table(const Scope& scope) {
+Steps LogSnapshot::read_steady_table(const Scope& scope) {
   uint64_t waiting_since = 0;
   outdated_ = true;  // Until this has succeeded.
   for (bool growing = false;; pool_->pause()) {
     seen_ = latest_;
     items_.clear();
     open_.clear();
+    folded_ = 0;
     if (seen_.token != holder_.token) {
       seen_.writers = 0;
       seen_.bounds = kNowhere;
       partial_ = false;
-      return;
+      co_return;
     }
     const bool at_rest = seen_.version % 2 == 0 && seen_.epoch % 2 == 0;
     if (at_rest) {
-      read_items(scope, growing);
+      for (Steps steps = read_items(scope, growing); steps.next();) co_await Steps::Pause();
       waiting_since = 0;
     } else if (waiting_since == 0) {
       waiting_since = nanoseconds();
@@ -142,18 +182,22 @@ void LogSnapshot::read_table(const Scope& scope) {
     } else if (holder_.remote == nullptr && seen_.version % 2 != 0) {
       FileLog(*pool_, holder_.slot, holder_.token).finish_interrupted_change();
     }
+    get_polled();
+    co_await Steps::Pause();
     const bool allowed_for_growth = std::exchange(growing, same_epoch());
     if (!at_rest || !growing) continue;
     if (latest_.version == seen_.version) {
       seen_ = latest_;  // Its count of writers was read after the version that covers it.
-      return;
+      co_return;
     }
     if (!allowed_for_growth || latest_.version % 2 != 0) continue;
     // Bounds read after an even version cover what was sealed meanwhile. The old version makes the next poll look
     // again.
+    get_polled();
+    co_await Steps::Pause();
     growing = same_epoch();
     seen_.bounds = latest_.bounds;
-    if (growing) return;
+    if (growing) co_return;
   }
 }
 

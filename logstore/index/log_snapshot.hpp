@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "logstore/index/cover.hpp"
+#include "logstore/index/steps.hpp"
 #include "logstore/log/holder.hpp"
 #include "logstore/pool/zones.hpp"
 
@@ -33,8 +36,10 @@ class LogSnapshot {
   bool empty() const { return items_.empty() && bounds().empty(); }
 
   // A table of more than `most` entries is copied in part: the open segments, and the sealed ones that meet `extent`.
+  // If those are still too many, and none is in `focus`, the copy is folded: it keeps only a cover of them.
   struct Scope {
     Extent extent;
+    const Cover& focus;
     uint64_t most = 0;
     // How long to wait for a log that is in the middle of a step, before throwing InterruptedLog.
     uint64_t patience = UINT64_MAX;
@@ -44,8 +49,20 @@ class LogSnapshot {
   // The next poll has another scope.
   void rescope() { outdated_ = outdated_ || partial_; }
 
+  bool outdated() const { return outdated_; }
+
+  // How many entries it has left out by folding.
+  uint32_t folded() const { return folded_; }
+  // Of the sealed segments in its scope, and the open ones as if they were anywhere.
+  Cover cover() const;
+  bool hides(const Cover& wanted) const { return folded_ != 0 && cover_.touches(wanted); }
+  // Returns whether it has.
+  bool fold(const Scope& scope);
+
   void start_poll();
-  Change finish_poll(const Scope& scope);
+  // Nothing if the table must be read. That then says in `change` what it has found.
+  std::optional<Change> finish_poll();
+  Steps read_table(const Scope& scope, Change& change);
 
   // Whether any record has been freed since the last poll.
   void start_check();
@@ -68,11 +85,10 @@ class LogSnapshot {
 
  private:
   void get_polled();
-  void read_table(const Scope& scope);
-  void read_items(const Scope& scope, bool growing);
-  std::vector<SegmentEntry> read_entries(const Span& span);
-  std::vector<SegmentEntry> read_growing_entries(const Span& span);
-  // Reads the polled words again.
+  Steps read_steady_table(const Scope& scope);
+  Steps read_items(const Scope& scope, bool growing);
+  void keep_items(const Scope& scope, uint32_t first, std::span<const SegmentEntry> entries);
+  // Waits for `get_polled`.
   bool same_epoch();
 
   Pool* pool_;
@@ -81,6 +97,8 @@ class LogSnapshot {
   uint32_t table_size_ = 0;
   bool partial_ = false;
   bool outdated_ = false;
+  uint32_t folded_ = 0;
+  Cover cover_;  // Of what is folded.
   FileEntry::Polled seen_;
   FileEntry::Polled latest_;
   std::vector<Item> items_;

@@ -64,6 +64,7 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp d
   head_ = record.position + bytes;
   state_.bits += SegmentState::kOneRecord;
   *state_word_ = state_.bits;  // Publishes the record and its payload.
+  if (!holds_bursts_) pool_.clock().note_write();
   return bytes;
 }
 

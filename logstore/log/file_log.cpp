@@ -4,6 +4,7 @@
 
 #include "base/host.hpp"
 #include "logstore/log/log_change.hpp"
+#include "logstore/log/roster.hpp"
 #include "logstore/pool/zones.hpp"
 
 namespace pmembb {
@@ -35,7 +36,7 @@ std::optional<FileLog> FileLog::find_or_create(Pool& pool, const FileId& id, con
     ++slot;
   if (slot == pool.geometry().file_count || !pool.back(pool.geometry().path(slot), sizeof(PathEntry))) return {};
 
-  FileLog log(pool, slot, random_word() % CheckedWord::kLargest + 1);
+  FileLog log(pool, slot, random_word() % (CheckedWord::kLargest - 1) + 2);
   FileEntry& entry = log.entry();
   FileEntry blank;
   blank.token = 0;
@@ -72,6 +73,25 @@ void FileLog::set_path(const std::string& path) {
   pool_->medium().flush(stored.data(), size);
   pool_->medium().fence();
 }
+
+std::optional<LogAddress> FileLog::home() const {
+  const uint64_t word = entry().enrolment;
+  if (word <= FileEntry::kOwnMark) return std::nullopt;
+  return LogAddress{entry().polled.home_pool, static_cast<uint32_t>(word % Geometry::kMostFiles),
+                    word / Geometry::kMostFiles};
+}
+
+void FileLog::set_enrolled(const std::optional<LogAddress>& home) const {
+  set_joint_flag(FileEntry::kUnconfirmed, home.has_value());
+  if (home) {
+    entry().polled.home_pool = home->pool;
+    pool_->medium().persist(entry().polled.home_pool);
+  }
+  entry().enrolment = home ? home->token * Geometry::kMostFiles + home->slot : FileEntry::kOwnMark;
+  pool_->medium().persist(entry().enrolment);
+}
+
+bool FileLog::has_company() const { return home() || !Roster(*this).empty(); }
 
 LogState FileLog::state() const {
   if (!exists()) return LogState::kGone;

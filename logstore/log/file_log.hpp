@@ -7,6 +7,7 @@
 
 #include "base/settings.hpp"
 #include "logstore/log/file_id.hpp"
+#include "logstore/log/log_address.hpp"
 #include "logstore/log/log_state.hpp"
 #include "logstore/pool/segment.hpp"
 
@@ -31,6 +32,7 @@ class FileLog {
   uint32_t slot() const { return slot_; }
   uint64_t token() const { return token_; }
   LogName name() const { return {slot_, token_}; }
+  LogAddress address() const { return {pool_->id(), slot_, token_}; }
   FileEntry& entry() const { return pool_->file_entry(slot_); }
   bool exists() const { return slot_ < pool_->geometry().file_count && entry().token == token_; }
   // Whether it is in service: neither gone, nor leaving, nor set aside.
@@ -46,6 +48,15 @@ class FileLog {
   DrainMode mode() const { return DrainMode{static_cast<uint64_t>(entry().mode)}; }
   FileId id() const { return {entry().inode, entry().birth, entry().device}; }
   std::string path() const;
+
+  // Whether the real file leads to it, by a mark of its own or through its home.
+  bool enrolled() const { return entry().enrolment != 0 && (entry().joint_flags & FileEntry::kUnconfirmed) == 0; }
+  // The log whose roster it may be on. Nothing unless it is a follower.
+  std::optional<LogAddress> home() const;
+  // Notes, persistently, that it is about to be put on the roster of `home`, or else that it has a mark of its own.
+  void set_enrolled(const std::optional<LogAddress>& home) const;
+  // Whether it has a home or followers.
+  bool has_company() const;
 
   std::vector<Segment> segments() const;
   uint64_t unwritten_bytes() const;
@@ -87,7 +98,7 @@ class FileLog {
   void record_file_size(FileOffset size);
 
   void finish_interrupted_change();
-  // Takes an empty log without writers out of service, and returns whether it has.
+  // Takes an empty log without writers or followers out of service, and returns whether it has.
   bool leave_if_unused();
   // For a dead job's burst log, whose locks a process holds that has stopped.
   void set_aside_despite_holder();

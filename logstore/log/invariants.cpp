@@ -25,7 +25,7 @@ int broken_invariant(const FileLog& log) {
     return !segment.state().sealed() || segment.live().empty() || entry.polled.bounds.extent().covers(segment.live());
   };
   if (!all(within_bounds)) return 7;
-  return !log.holds_bursts() && !segments.empty() && entry.marked == 0 && entry.rebooted == 0 ? 8 : 0;
+  return !log.holds_bursts() && !segments.empty() && entry.enrolment == 0 && entry.rebooted == 0 ? 8 : 0;
 }
 
 }  // namespace pmembb

@@ -3,6 +3,7 @@
 #include "logstore/log/log_change.hpp"
 
 #include "logstore/log/invariants.hpp"
+#include "logstore/log/roster.hpp"
 #include "logstore/pool/zones.hpp"
 
 namespace pmembb {
@@ -35,6 +36,7 @@ void FileLog::apply(LogEvent event, uint64_t joint_drain) {
     return set_joint_flag(FileEntry::kFrozen, event == LogEvent::kFreeze);
   }
   if (to == LogState::kGone) {
+    if (!holds_bursts()) Roster(*this).release();
     entry.polled.token = 0;
     entry.token = 0;
   } else if (to == LogState::kLeaving || to == LogState::kSetAside) {
@@ -141,7 +143,9 @@ void FileLog::take_step(LogEvent event) {
 
 bool FileLog::leave_if_unused() {
   const Change change(*this);
-  if (state() != LogState::kOpen || exposed() || entry().polled.writers != 0 || !segments().empty()) return false;
+  if (state() != LogState::kOpen || exposed() || entry().polled.writers != 0 || !segments().empty() ||
+      !Roster(*this).empty())
+    return false;
   apply(LogEvent::kLeave);
   return true;
 }

@@ -25,6 +25,13 @@ class Clock {
     return stamp;
   }
 
+  // To be called once a stamped write has been published. Whoever tells another node anything later finds the count
+  // odd, or raised since.
+  void note_write() {
+    if (const uint64_t count = carried_ ? state_.local_writes : uint64_t{1}; count % 2 == 0)
+      state_.local_writes.replace(count, count + 1);
+  }
+
   void set_carried() { carried_ = true; }
 
  private:

@@ -58,6 +58,11 @@ struct Pattern {
     return first_ending_after(extent.first) < first_starting_from(extent.end);
   }
   bool touches(const Pattern& other) const;
+  // Its first stretch within `extent`. Empty if it has none.
+  Extent part_of(const Extent& extent) const {
+    const uint64_t index = first_ending_after(extent.first);
+    return index < count ? piece(index) & extent : kNowhere;
+  }
   uint64_t bytes_within(const Extent& extent) const;
 };
 

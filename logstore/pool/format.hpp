@@ -77,9 +77,16 @@ struct PoolState {
   Word files_version;   // Changes when a file entry comes or goes.
   Word local_changes;   // Counts this node's changes that other nodes' readers cannot find by polling.
   Word remote_changes;  // Counts such changes that have been heard of from other nodes.
+  // The same two for changes that may have put a mark on a file.
+  Word local_enrolments;
+  Word remote_enrolments;
 
   // No record of a deferred log that this node knows of has a later stamp. 0 until it hears of such a log.
   alignas(kCacheLine) Word stamp_bound;
+  // The same two again for writes to deferred logs. The first is odd while there are writes that no node has been told
+  // of, and whoever tells one makes it even again.
+  Word local_writes;
+  Word remote_writes;  // Grows with all news from other nodes.
 };
 
 // The shared file pointer and the atomic-mode lock of one collective open.
@@ -136,8 +143,8 @@ struct FileEntry {
   Word own_change_began;              // and the time of day when the last one began.
   Word rebooted;                      // The node has rebooted since, which may have undone unsynced changes.
   Word independent;                   // The job ended cleanly, and no other node's log overlaps this one.
-  Word marked;
-  Word real_file_unsynced;  // It holds changes of ours that a power loss would undo.
+  Word enrolment;                     // 0 for none, 1 for a mark of its own, or else its home's token << 12 | slot.
+  Word real_file_unsynced;            // It holds changes of ours that a power loss would undo.
   Word has_durable_records;
 
   // What readers poll.
@@ -147,7 +154,12 @@ struct FileEntry {
     Word epoch;    // Changes before records go. Odd while the log is undecided.
     Word writers;  // Handles that have written since their last sync.
     Zone bounds;   // Of what the sealed segments hold.
+    // These two only fill the line.
+    Word home_pool;  // A follower's.
+    Word roster;     // A home's: the places that have been used << 32 | its segment's index + 1.
   } polled;
+
+  static constexpr uint64_t kOwnMark = 1;
 
   // The holder of the drain lock forbids new segments.
   static constexpr uint64_t kFrozen = 1;
@@ -156,6 +168,8 @@ struct FileEntry {
   // A handle that lacks some of the job's nodes has written to it. Its syncs do not reach what those nodes write for
   // it.
   static constexpr uint64_t kPartialWriters = 4;
+  // It has a home, which may not have put it on its roster.
+  static constexpr uint64_t kUnconfirmed = 8;
 
   alignas(kCacheLine) Word joint_flags;
   Word drain_wanted;       // Asks a background drain to give way.
@@ -166,6 +180,18 @@ struct FileEntry {
   Word kind;
   Word background_requests;  // Counts those that the agent has yet to meet. 0 cancels them.
 };
+
+// A place in a home's roster.
+struct alignas(kCacheLine) RosterEntry {
+  Word pool;
+  Word
+      slot_and_checksum;  // The slot << 32 | the checksum of the follower's pool, slot and token, and its home's token.
+  std::array<char, 40> host;
+  Word token;  // 0 in a free place. Stored last.
+};
+
+// The token of the segment that holds a log's roster.
+constexpr uint64_t roster_token(uint64_t token) { return token ^ 1; }
 
 using PathEntry = std::array<char, PATH_MAX>;
 
@@ -273,7 +299,7 @@ struct Record {
 
 static_assert(sizeof(PoolHeader) == 64 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
 static_assert(sizeof(FileEntry) == 256 && sizeof(SegmentEntry) == 128 && sizeof(Record) == 40);
-static_assert(sizeof(WitnessEntry) == 128);
+static_assert(sizeof(WitnessEntry) == 128 && sizeof(RosterEntry) == 64);
 
 // Where everything is, which follows from the pool's size and shape.
 struct Geometry {

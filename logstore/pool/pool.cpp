@@ -166,7 +166,10 @@ std::optional<uint32_t> Pool::free_segment() const {
 
 std::vector<uint32_t> Pool::damaged_segments() const {
   std::vector<uint64_t> tokens{0};
-  for (uint32_t slot = 0; slot < files_in_use(); ++slot) tokens.push_back(file_entry(slot).token);
+  for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
+    if (const uint64_t token = file_entry(slot).token; token != 0)
+      tokens.insert(tokens.end(), {token, roster_token(token)});
+  }
   std::ranges::sort(tokens);
   std::vector<uint32_t> damaged;
   for (uint32_t index = 0; index < segments_in_use(); ++index) {
@@ -174,7 +177,10 @@ std::vector<uint32_t> Pool::damaged_segments() const {
     if (token.valid() && std::ranges::binary_search(tokens, static_cast<uint64_t>(token))) continue;
     // Its log may have come since the first look, and may even have gone again.
     bool known = false;
-    for (uint32_t slot = 0; slot < files_in_use(); ++slot) known = known || file_entry(slot).token == token;
+    for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
+      const uint64_t own = file_entry(slot).token;
+      known = known || (own != 0 && (own == token || roster_token(own) == token));
+    }
     if (!token.valid() || (!known && segment(index).token == token)) damaged.push_back(index);
   }
   return damaged;

@@ -18,9 +18,9 @@ Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const Dr
                   bool slow_link = false) {
   const Extent span{held_by(0).start, held_by(kNodes - 1).bounds().end};
   const auto plan = [&](uint32_t node, uint32_t rank) {
-    return DrainPlan(span, kPage, hints, {node, kNodes, rank, kRanksPerNode});
+    return DrainPlan(span, {kPage}, hints, {node, kNodes, rank, kRanksPerNode});
   };
-  std::vector<uint64_t> best(plan(0, 0).domain_count());
+  std::vector<uint64_t> best(plan(0, 0).bid_count());
   for (uint32_t node = 0; node < kNodes; ++node) {
     const Pattern run = held_by(node);
     SegmentEntry entry;
@@ -34,9 +34,10 @@ Assignment assign(const std::function<Pattern(uint32_t node)>& held_by, const Dr
     if (slow_link && node < 2) slow.push_back({held_by(1 - node).bounds(), held_by(1 - node).bytes(), 4});
     std::ranges::transform(best, plan(node, 0).bids({&entry, 1}, slow), best.begin(), std::ranges::max);
   }
+  plan(0, 0).even_out(best);
   Assignment domains;
   for (uint32_t rank = 0; rank < kNodes * kRanksPerNode; ++rank) {
-    for (const Extent& domain : plan(rank / kRanksPerNode, rank % kRanksPerNode).domains_won(best)) {
+    for (const auto& [domain, stripes] : plan(rank / kRanksPerNode, rank % kRanksPerNode).domains_won(best)) {
       EXPECT_TRUE(domains.try_emplace(domain.first, domain.end, rank / kRanksPerNode, rank).second);
     }
   }
@@ -74,9 +75,9 @@ TEST(DrainPlan, KeepsInterleavedDataOffASlowLinkAndSegmentedDataOnItsNode) {
 }
 
 TEST(DrainPlan, KnowsHowFarEachHolderIsWrittenAfterAnEarlyStop) {
-  const DrainPlan plan({0, 4 * kMiB}, kMiB, {}, {0, 2, 0, 1});
+  const DrainPlan plan({0, 4 * kMiB}, {kMiB}, {}, {0, 2, 0, 1});
   const std::vector<uint64_t> winners{0, 0, 1, 1};
-  ASSERT_EQ(plan.domain_count(), winners.size());
+  ASSERT_EQ(plan.bid_count(), winners.size());
   const std::vector<FileOffset> done{kMiB + 5, 3 * kMiB};
   EXPECT_EQ(plan.written_below(winners, done, {0, 4 * kMiB}), kMiB + 5);
   EXPECT_EQ(plan.written_below(winners, done, {2 * kMiB, 4 * kMiB}), 3 * kMiB);
@@ -95,9 +96,9 @@ TEST(DrainPlan, UsesAsManyAggregatorsAsHinted) {
 
 TEST(DrainPlan, WritesWholeStripesOfTheHintedSize) {
   EXPECT_EQ(
-      DrainPlan({0, kGiB}, kPage, {.striping_unit = kMiB, .cb_buffer_size = 2500 * kKiB}, {0, 1, 0, 1}).block_size(),
+      DrainPlan({0, kGiB}, {kPage}, {.striping_unit = kMiB, .cb_buffer_size = 2500 * kKiB}, {0, 1, 0, 1}).block_size(),
       2 * kMiB);
-  EXPECT_LE(DrainPlan({0, kGiB}, kGiB, {}, {0, 1, 0, 1}).block_size(), 16 * kMiB);
+  EXPECT_LE(DrainPlan({0, kGiB}, {kGiB}, {}, {0, 1, 0, 1}).block_size(), 16 * kMiB);
 }
 
 }  // namespace

@@ -141,7 +141,9 @@ class Rank {
       result = mpi_result(MPI_File_delete(step.text("name").c_str(), MPI_INFO_NULL));
     } else if (operation == "stat") {
       struct stat status{};
-      const int returned = stat(step.text("name").c_str(), &status);
+      // On NFS, only opening a file makes a client ask for its size.
+      const int file = open(step.text("name").c_str(), O_RDONLY | O_CLOEXEC);
+      const int returned = file < 0 || fstat(file, &status) != 0 ? -1 : close(file);
       result = posix_result(returned, status.st_size);
     } else if (operation == "truncate") {
       result = posix_result(truncate(step.text("name").c_str(), step["size"]));

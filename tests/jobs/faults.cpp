@@ -9,6 +9,7 @@
 //   magic:N          no fault: the working directory's file system has this magic number
 
 #include <dlfcn.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
@@ -82,9 +83,9 @@ extern "C" int ioctl(int file, unsigned long request, ...) noexcept {
   return std::puts("") < 0 ? -1 : 0;
 }
 
-extern "C" int statfs(const char* path, struct statfs* status) noexcept {
-  const int result = pass_on(static_cast<int (*)(const char*, struct statfs*)>(statfs), "statfs", path, status);
-  if (fault().starts_with("magic:") && path[0] != '/') status->f_type = std::atol(fault().data() + 6);
+extern "C" int fstatfs(int file, struct statfs* status) noexcept {
+  const int result = pass_on(fstatfs, "fstatfs", file, status);
+  if (fault().starts_with("magic:") && status->f_type != TMPFS_MAGIC) status->f_type = std::atol(fault().data() + 6);
   return result;
 }
 

@@ -133,8 +133,11 @@ class Hints(JobTest):
             self.assertRegex(listing, f"io_pmembb_{name}:help:.*Accepts")
 
 
+UNKNOWN, SOME_FUSE = 0x1234, 0x65735546
+
+
 class FileSystems(JobTest):
-    def test_several_nodes_leave_those_that_may_be_incoherent_to_stock(self):
+    def test_several_nodes_leave_unknown_ones_to_stock(self):
         code = f"""
             for name, comm in ("file", world), ("file", MPI.COMM_SELF), (f"new {{rank}}", MPI.COMM_SELF):
                 file = create(name, comm)
@@ -142,15 +145,14 @@ class FileSystems(JobTest):
                 write(file, end=MIB)
                 file.Close()
         """
-        nfs, lustre, some_fuse = 0x6969, 0x0BD00BD0, 0x65735546
-        for magic in nfs, lustre, some_fuse:
+        for magic in UNKNOWN, SOME_FUSE:
             self.assertEqual(self.messages(self.job(code, fault=f"magic:{magic}")), [])
             self.assert_whole(MIB)
             self.file.unlink()
 
     @several_nodes
     def test_a_deferred_mode_that_cannot_be_had_gets_one_line(self):
-        result = self.job("checkpoint(); checkpoint(); assert whole()", drain="keep", fault=f"magic:{0x6969}")
+        result = self.job("checkpoint(); checkpoint(); assert whole()", drain="keep", fault=f"magic:{UNKNOWN}")
         self.assert_one_message(result, "stock component")
 
 

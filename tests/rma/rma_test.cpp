@@ -60,6 +60,8 @@ TEST(Mailbox, HandlesMessagesInOrderAndAllBeforeItIsQuiet) {
 
 class ClusterTest : public testing::TestWithParam<Cluster::Rdma> {
  protected:
+  ClusterTest() { cluster_.connect(cluster_.world()); }
+
   PoolOptions options() const {
     std::string folder = scratch_.path();
     uint64_t job = random_word();

@@ -1,5 +1,5 @@
 // Drives the real drain planner and index over the logs of a simulated job, and prints what they cost as JSON. It fails
-// if a byte is not found, or if the index outgrows its share of a drain's memory.
+// if a byte is not found, or if an index outgrows its limit, or if an aggregator has too much to do.
 //   scale_simulation segmented|strided|subarray NODES_IN_X NODES_IN_Y NODES_IN_Z EDGE
 // Each rank writes EDGE^3 doubles.
 
@@ -16,9 +16,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Grid = std::array<uint32_t, 3>;  // The fastest dimension first.
 
-// 64 MiB, less the drain's three blocks. Where all ranks interleave, any window meets two segments of each.
-constexpr uint64_t kIndexMemory = 52 * kMiB;
-constexpr uint64_t kMemoryForEachRank = 2 * kKiB;
+constexpr uint64_t kIndexMemory = 8 * kMiB;
+constexpr uint32_t kAggregatorsPerNode = 8;
+constexpr double kGreatestLoad = 1.3;
 constexpr uint64_t kReadBack = 128 * kMiB;
 
 uint32_t volume(const Grid& grid) { return grid[0] * grid[1] * grid[2]; }
@@ -83,14 +83,14 @@ void require_logged(FileIndex& index, const Extent& extent) {
 }
 
 Json cost(SimulatedJob& job, const Heap& heap) {
-  if (heap.peak() > std::max(kIndexMemory, job.holders().size() * kRanksPerNode * kMemoryForEachRank)) {
+  if (heap.peak() > kIndexMemory) {
     throw Error(Cause::kNoMemory, "the index took {}", format_bytes(heap.peak()));
   }
   const auto [bytes, nodes] = job.take_traffic();
   return {{"memory", heap.peak()}, {"traffic", bytes}, {"nodes_contacted", nodes}};
 }
 
-// Plans on every node, and resolves the domains of the first aggregator of the node that has won most.
+// Plans on every node, and resolves the domains of the aggregator that has most to write.
 Json drain(SimulatedJob& job) {
   const uint32_t nodes = job.holders().size();
   std::vector<Extent> bounds;
@@ -100,35 +100,48 @@ Json drain(SimulatedJob& job) {
     for (const SegmentEntry& entry : job.segments_of(node)) own |= {entry.first, entry.end};
     span |= own;
   }
-  const auto plan = [&](uint32_t node, uint32_t ranks) { return DrainPlan(span, kMiB, {}, {node, nodes, 0, ranks}); };
-  std::vector<uint64_t> best(plan(0, 1).domain_count());
+  const auto plan = [&](uint32_t node, uint32_t rank) {
+    return DrainPlan(span, {kMiB}, {}, {node, nodes, rank, kRanksPerNode});
+  };
+  std::vector<uint64_t> best(plan(0, 0).bid_count());
   for (uint32_t node = 0; node < nodes; ++node) {
-    std::ranges::transform(best, plan(node, 1).bids(job.segments_of(node)), best.begin(), std::ranges::max);
+    std::ranges::transform(best, plan(node, 0).bids(job.segments_of(node)), best.begin(), std::ranges::max);
   }
-  std::vector<size_t> won(nodes);
-  for (uint32_t node = 0; node < nodes; ++node) won[node] = plan(node, 1).domains_won(best).size();
-  const auto busiest = std::ranges::max_element(won);
-  const std::vector<Extent> domains = plan(busiest - won.begin(), kRanksPerNode).domains_won(best);
+  plan(0, 0).even_out(best);
+  std::vector<Domain> domains;
+  uint64_t drained = 0;
+  for (uint32_t aggregator = 0; aggregator < nodes * kAggregatorsPerNode; ++aggregator) {
+    std::vector<Domain> own =
+        plan(aggregator / kAggregatorsPerNode, aggregator % kAggregatorsPerNode).domains_won(best);
+    uint64_t bytes = 0;
+    for (const Domain& domain : own) bytes += domain.bounds.size();
+    if (bytes > drained) drained = bytes, domains = std::move(own);
+  }
+  const double load = static_cast<double>(drained) * nodes * kAggregatorsPerNode / static_cast<double>(span.size());
+  if (load > kGreatestLoad) throw Error(Cause::kIo, "an aggregator has {} times the mean load", load);
 
   job.take_traffic();
   Heap heap;
   std::vector<Holder> needed;
   for (const size_t holder : holders_meeting(domains, bounds)) needed.push_back(job.holders()[holder]);
   FileIndex index(job.pool());
-  index.set_scope(domains.front());
+  index.set_scope(domains.front().bounds, kNowhere);
   index.set_holders(needed);
   index.refresh(FileIndex::Poll::kAll);
-  uint64_t drained = 0;
-  for (const Extent& domain : domains) {
-    if (index.set_scope(domain)) index.refresh(FileIndex::Poll::kAll);
-    require_logged(index, domain);
-    heap.look();
-    drained += domain.size();
+  for (const Domain& domain : domains) {
+    if (index.set_scope(domain.bounds, kNowhere)) index.refresh(FileIndex::Poll::kOutdated);
+    for (Extent step, rest = domain.bounds; !rest.empty(); rest.first = step.end) {
+      step = index.affordable_part(rest, kDefaultBlockSize);
+      if (index.focus(step)) index.refresh(FileIndex::Poll::kOutdated);
+      index.load_scope();
+      require_logged(index, step);
+      heap.look();
+    }
   }
   Json result = cost(job, heap);
   result["bytes"] = drained;
   result["plan_traffic"] = best.size() * sizeof best[0] + bounds.size() * sizeof bounds[0];
-  result["imbalance"] = static_cast<double>(*busiest) * nodes / static_cast<double>(best.size());
+  result["imbalance"] = load;
   return result;
 }
 
@@ -143,8 +156,8 @@ Json read_back(SimulatedJob& job, const Checkpoint& checkpoint) {
     Pattern pattern = checkpoint.pattern(0, record);
     pattern.start += checkpoint.shift(job.holders().size() / 2);
     const bool moved = index.focus(pattern.bounds());
-    if (moved) index.refresh(FileIndex::Poll::kAll);
-    if (moved || pattern.count > 1) require_logged(index, pattern.piece(0));
+    if (moved) index.refresh(FileIndex::Poll::kThisNode);
+    require_logged(index, pattern.piece(0));
     heap.look();
     done += pattern.bytes();
   }

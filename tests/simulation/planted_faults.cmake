@@ -10,8 +10,7 @@ plant(free_despite_overlap logstore/drain/node_drain.cpp
 # A drain behind the program also frees what was written while it ran.
 plant(frees_past_the_cut fcoll/holder_service.cpp "hold.cut, argument);" "UINT64_MAX, argument);")
 # Records are freed before their bytes are safe from a power cut.
-plant(free_before_fsync logstore/file/buffered_file.cpp "write_back(synced || pool_.medium().persistent())"
-      "write_back(synced)")
+plant(free_before_fsync logstore/file/buffered_file.cpp "synced || pool_.medium().persistent()" "synced")
 # A sync leaves the records in the processor's cache.
 plant(sync_without_flush logstore/log/file_log.cpp "segment.flush_records(next.records);" "")
 # Segments are freed one by one, and not by one word that covers them all.

@@ -333,6 +333,7 @@ class Rank {
     if (!product_) return;
     if (job_.plan.kind == Plan::Kind::kCommand) {
       const auto failure = failure_of([&] {
+        product_->cluster().connect(product_->cluster().world());
         const Group group(product_->cluster(), Communicator::split(job_.world->handle()));
         for (const RescuedFile& file : rescue(*product_, group, {})) {
           if (!file.error.empty()) history_.command_errors.push_back(file.error);

@@ -20,6 +20,7 @@ class Generator {
                  .caches = dice_.one_in(3),
                  .has_attributes = !dice_.one_in(8),
                  .agents_start = !dice_.one_in(32)};
+    hardware_.like_lustre = !hardware_.caches && dice_.one_in(4);
     Scenario scenario{dice_.word(), hardware_, hardware_.medium == MediumKind::kTmpfs && dice_.one_in(2)};
     // Each scenario leans its own way, which finds more than an even mix of everything does.
     sync_share_ = dice_.among({0, 0, 1, 4});
@@ -233,11 +234,13 @@ std::string describe(const Step& step) {
 std::string describe(const Scenario& scenario) {
   constexpr std::array kPlans{"job", "visitor", "command", "delete", "replace", "rewrite", "rename"};
   const Hardware& hardware = scenario.hardware;
-  std::string text =
-      fmt::format("{} nodes, {} pools of {} segments on {}{}{}{}{}\n", hardware.nodes,
-                  scenario.default_pool ? "default" : "named", hardware.segments, name_of(hardware.medium),
-                  hardware.has_nics ? ", NICs" : "", hardware.caches ? ", caching clients" : "",
-                  hardware.has_attributes ? "" : ", no attributes", hardware.agents_start ? "" : ", no agents");
+  std::string text = fmt::format(
+      "{} nodes, {} pools of {} segments on {}{}{}{}{}\n", hardware.nodes, scenario.default_pool ? "default" : "named",
+      hardware.segments, name_of(hardware.medium), hardware.has_nics ? ", NICs" : "",
+      hardware.caches        ? ", caching clients"
+      : hardware.like_lustre ? ", Lustre"
+                             : "",
+      hardware.has_attributes ? "" : ", no attributes", hardware.agents_start ? "" : ", no agents");
   for (const std::vector<Plan>& round : scenario.rounds) {
     for (const Plan& plan : round) {
       text += fmt::format("{}{}, file {}, nodes {}\n",

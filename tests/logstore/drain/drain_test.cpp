@@ -60,11 +60,11 @@ TEST_F(DrainTest, AFailureKeepsTheLog) {
 }
 
 TEST_F(DrainTest, MarksComeAndGoWithTheLog) {
-  EXPECT_THAT(Marks(file_->real()).holders(), testing::ElementsAre(Mark::of(log_)));
-  EXPECT_THAT(Marks(file_->real()).location(Mark::of(log_)), testing::StartsWith(host_name() + ":"));
+  EXPECT_THAT(Marks(file_->real()).logs(), testing::ElementsAre(log_.address()));
+  EXPECT_THAT(Marks(file_->real()).location(log_.address()), testing::StartsWith(host_name() + ":"));
   log_.add_writers(-1);
   file_->remove_if_unused(log_);
-  EXPECT_TRUE(Marks(file_->real()).holders().empty());
+  EXPECT_TRUE(Marks(file_->real()).logs().empty());
   EXPECT_FALSE(log_.exists());
 }
 

@@ -34,14 +34,14 @@ class MarksTest : public testing::Test {
 // A file has room for only so many attributes, some forty on ext4. The other marks go beside it.
 TEST_F(MarksTest, ManyNodesAreAllFoundInWhateverOrderTheyLeave) {
   for (const bool first_to_come_leaves_first : {true, false}) {
-    std::vector<Mark> marks;
+    std::vector<LogAddress> marks;
     for (uint32_t node = 1; node <= 150; ++node) {
-      ASSERT_TRUE(Marks::add(*file_, marks.emplace_back(Mark{node, node, node}), "/a/pool/of/some/length"));
+      ASSERT_TRUE(Marks::add(*file_, marks.emplace_back(LogAddress{node, node, node}), "/a/pool/of/some/length"));
     }
     while (!marks.empty()) {
-      ASSERT_EQ(Marks(*file_).holders(), marks);
+      ASSERT_EQ(Marks(*file_).logs(), marks);
       const auto leaving = first_to_come_leaves_first ? marks.begin() : marks.end() - 1;
-      EXPECT_EQ(Marks(*file_).location(*leaving), host_name() + ":/a/pool/of/some/length");
+      EXPECT_EQ(Marks(*file_).location(*leaving), "/a/pool/of/some/length");
       Marks::remove(*file_, *leaving);
       marks.erase(leaving);
     }
@@ -62,7 +62,7 @@ TEST_F(MarksTest, AFolderThatCannotBeReadIsAnError) {
   attributes_are_full = true;
   ASSERT_TRUE(Marks::add(*file_, {4, 5, 6}, "/pool"));
   attributes_are_full = false;
-  EXPECT_EQ(Marks(*file_).holders().size(), 2);
+  EXPECT_EQ(Marks(*file_).logs().size(), 2);
 
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);

@@ -141,7 +141,7 @@ TEST_F(IndexTest, KeepsOnlyItsScopeOfTooManyRandomWrites) {
     paint(model, pattern, data);
   }
   log_.seal();
-  FileIndex index(pool_, 500);
+  FileIndex index(pool_, 125);
   index.set_holders(std::array{Holder::of(log_)});
   index.refresh(FileIndex::Poll::kAll);
   EXPECT_FALSE(index.fits({0, 1000}));

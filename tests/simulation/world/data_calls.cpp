@@ -124,6 +124,10 @@ SYSTEM_CALL(int, fsync, (int descriptor)) {
   return result;
 }
 
+SYSTEM_CALL(int, sync_file_range, (int descriptor, off_t /*offset*/, off_t /*size*/, unsigned /*flags*/)) {
+  return report_write_back(*description_of(descriptor), world->begin_call("sync_file_range", 0, {EIO}));
+}
+
 SYSTEM_CALL(int, fdatasync, (int descriptor)) { return simulated_fsync(descriptor); }
 
 SYSTEM_CALL(int, close, (int descriptor)) {

@@ -10,12 +10,15 @@ void paint(std::string& file, uint64_t offset, std::string_view bytes) {
 
 }  // namespace
 
-Inode::Inode(uint64_t number, bool caches) : number(number), birth(kEpoch + scheduler->now()), caches(caches) {
+Inode::Inode(uint64_t number, bool caches, bool like_lustre)
+    : number(number), birth(kEpoch + scheduler->now()), caches(caches), like_lustre(like_lustre) {
   set_modified();
 }
 
 // A local file system dates its files in timer ticks.
-void Inode::set_modified() { modified_ = round_down(kEpoch + scheduler->now(), caches ? 1 : 4 * kMillisecond); }
+void Inode::set_modified() {
+  modified_ = round_down(kEpoch + scheduler->now(), caches ? 1 : like_lustre ? kSecond : 4 * kMillisecond);
+}
 
 Inode::Attributes Inode::attributes(int node) {
   Client& client = clients_.at(node);

@@ -27,11 +27,12 @@ class Inode {
     bool exclusive;
   };
 
-  Inode(uint64_t number, bool caches);
+  Inode(uint64_t number, bool caches, bool like_lustre);
 
   const uint64_t number;
   const uint64_t birth;
   const bool caches;
+  const bool like_lustre;
   bool is_folder = false;
   int pool_of_node = -1;  // For a pool's file, whose bytes are that node's PoolMemory.
   uint32_t links = 1;

@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "base/bytes.hpp"
 #include "tests/simulation/world/system_call.hpp"
 
 namespace pmembb::simulation {
@@ -41,11 +42,7 @@ int describe(const std::shared_ptr<Inode>& inode, struct stat* status) {
   return 0;
 }
 
-int describe(const Inode* inode, struct statfs* status) {
-  *status = {};
-  status->f_type = inode != nullptr && inode->caches ? FUSE_SUPER_MAGIC : EXT4_SUPER_MAGIC;
-  return 0;
-}
+bool has_attributes() { return world->hardware.has_attributes_on(scheduler->process().node); }
 
 }  // namespace
 
@@ -79,6 +76,7 @@ SYSTEM_CALL(int, fstat, (int file, struct stat* status)) { return describe(descr
 
 SYSTEM_CALL(int, statx, (int file, const char* /*path*/, int /*flags*/, unsigned /*fields*/, struct statx* status)) {
   if (const int error = ask_server("statx", {EIO, ESTALE, ESTALE, ENOENT})) return fail_with(error);
+  if (file == AT_FDCWD) return 0;  // It only renews a folder.
   Inode& inode = *description_of(file)->inode;
   const Inode::Attributes attributes = inode.attributes(scheduler->process().node);
   const auto time = [](uint64_t time) {
@@ -96,14 +94,11 @@ SYSTEM_CALL(int, statx, (int file, const char* /*path*/, int /*flags*/, unsigned
   return 0;
 }
 
-SYSTEM_CALL(int, statfs, (const char* path, struct statfs* status)) {
-  if (const int error = ask_server("statfs")) return fail_with(error);
-  return describe(world->find(path).get(), status);
-}
-
 SYSTEM_CALL(int, fstatfs, (int file, struct statfs* status)) {
   if (const int error = ask_server("fstatfs")) return fail_with(error);
-  return describe(description_of(file)->inode.get(), status);
+  const Inode& inode = *description_of(file)->inode;
+  *status = {.f_type = inode.caches ? FUSE_SUPER_MAGIC : inode.like_lustre ? 0x0bd00bd0 : EXT4_SUPER_MAGIC};
+  return 0;
 }
 
 SYSTEM_CALL(ssize_t, readlink, (const char* path, char* target, size_t size)) {
@@ -163,6 +158,15 @@ SYSTEM_CALL(int, closedir, (Listing * listing)) {
   return 0;
 }
 
+// Only NFS needs these two.
+SYSTEM_CALL(int, utimensat, (int /*folder*/, const char* /*path*/, const timespec* /*times*/, int /*flags*/)) {
+  return fail_with(ENOSYS);
+}
+SYSTEM_CALL(int, name_to_handle_at,
+            (int /*file*/, const char* /*path*/, file_handle* /*handle*/, int* /*mount*/, int /*flags*/)) {
+  return fail_with(ENOSYS);
+}
+
 SYSTEM_CALL(int, fchmod, (int /*file*/, mode_t /*mode*/)) { return 0; }
 
 SYSTEM_CALL(int, fchown, (int file, uid_t /*user*/, gid_t /*group*/)) {
@@ -184,19 +188,25 @@ SYSTEM_CALL(ssize_t, flistxattr, (int file, char* list, size_t size)) {
   if (const int error = ask_server("flistxattr")) return fail_with(error);
   std::string names;
   for (const auto& [name, value] : description_of(file)->inode->extended_attributes) names.append(name).push_back('\0');
+  if (!has_attributes()) names.clear();
   return names.size() > size ? fail_with(ERANGE) : static_cast<ssize_t>(names.copy(list, size));
 }
 
 SYSTEM_CALL(ssize_t, fgetxattr, (int file, const char* name, char* value, size_t size)) {
   if (const int error = ask_server("fgetxattr")) return fail_with(error);
   const auto& attributes = description_of(file)->inode->extended_attributes;
-  if (!attributes.contains(name)) return fail_with(world->hardware.has_attributes ? ENODATA : ENOTSUP);
+  if (std::string_view(name) == "lustre.lov") {
+    const std::array<uint32_t, 8> layout{
+        0x0bd10bd0, 1, 0, 0, 0, 0, kPage, static_cast<uint32_t>(description_of(file)->inode->number % 3 + 1)};
+    return static_cast<ssize_t>(bytes_of(layout).copy(value, size));
+  }
+  if (!has_attributes() || !attributes.contains(name)) return fail_with(has_attributes() ? ENODATA : ENOTSUP);
   return static_cast<ssize_t>(attributes.at(name).copy(value, size));
 }
 
 SYSTEM_CALL(int, fsetxattr, (int file, const char* name, const char* value, size_t size, int /*flags*/)) {
   if (const int error = ask_server("fsetxattr", {EIO, ESTALE, ENOSPC})) return fail_with(error);
-  if (!world->hardware.has_attributes) return fail_with(ENOTSUP);
+  if (!has_attributes()) return fail_with(ENOTSUP);
   scheduler->trace("set {}", name);
   description_of(file)->inode->extended_attributes[name] = std::string(value, size);
   return 0;
@@ -204,7 +214,7 @@ SYSTEM_CALL(int, fsetxattr, (int file, const char* name, const char* value, size
 
 SYSTEM_CALL(int, fremovexattr, (int file, const char* name)) {
   if (const int error = ask_server("fremovexattr")) return fail_with(error);
-  if (!world->hardware.has_attributes) return fail_with(ENOTSUP);
+  if (!has_attributes()) return fail_with(ENOTSUP);
   scheduler->trace("remove {}", name);
   return description_of(file)->inode->extended_attributes.erase(name) != 0 ? 0 : fail_with(ENODATA);
 }

@@ -67,7 +67,7 @@ SYSTEM_CALL(int, poll, (pollfd * stream, nfds_t /*count*/, int /*timeout*/)) {
 SYSTEM_CALL(int, shm_open, (const char* name, int flags, mode_t /*mode*/)) {
   if (const int error = world->begin_call("shm_open", 0, {EMFILE})) return fail_with(error);
   std::shared_ptr<Inode>& inode = world->node().shared_memory[name];
-  if (!inode) inode = std::make_shared<Inode>(0, false);
+  if (!inode) inode = std::make_shared<Inode>(0, false, false);
   return add_descriptor(std::make_shared<Description>(inode, name, flags, scheduler->process().node));
 }
 

@@ -29,10 +29,11 @@ std::shared_ptr<Inode> World::find(const std::string& path) const {
 }
 
 std::shared_ptr<Inode> World::create(const std::string& path) {
-  auto place = std::ranges::find_if(inodes, &std::weak_ptr<Inode>::expired);
+  auto place = hardware.like_lustre ? inodes.end() : std::ranges::find_if(inodes, &std::weak_ptr<Inode>::expired);
   if (place == inodes.end()) place = inodes.emplace(place);
   const bool shared = path.starts_with(kDataFolder);
-  const auto inode = std::make_shared<Inode>(place - inodes.begin() + 1, shared && hardware.caches);
+  const auto inode =
+      std::make_shared<Inode>(place - inodes.begin() + 1, shared && hardware.caches, shared && hardware.like_lustre);
   if (path.ends_with(".pool")) inode->pool_of_node = scheduler->process().node;
   *place = inode;
   return names[path] = inode;

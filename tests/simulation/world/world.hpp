@@ -15,6 +15,10 @@ struct Hardware {
   bool caches = false;  // The file system's clients do, as Inode describes.
   bool has_attributes = true;
   bool agents_start = true;
+  // Times have a resolution of a second, files have stripes, and the even nodes have attributes in any case.
+  bool like_lustre = false;
+
+  bool has_attributes_on(int node) const { return has_attributes || (like_lustre && node % 2 == 0); }
 };
 
 struct Node {
@@ -53,7 +57,8 @@ struct World {
   const Hardware hardware;
   std::array<Node, kMostNodes> nodes;
   std::map<std::string, std::shared_ptr<Inode>> names;
-  std::vector<std::weak_ptr<Inode>> inodes;  // By number. A number is used again once its file has gone.
+  std::vector<std::weak_ptr<Inode>>
+      inodes;  // By number. A number is used again once its file has gone, except on Lustre.
 
   std::function<void(const std::string&)> on_stderr;
   std::function<void(const Inode&)> on_lost_write_back;
