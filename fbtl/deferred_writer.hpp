@@ -14,7 +14,8 @@ class DeferredWriter {
         file_(file),
         reader_(reader),
         partial_(group.node_count() < job.cluster().directory().size()),
-        root_node_(job.cluster().node_of(group.root_in_world())) {}
+        root_node_(group.node_count() > 1 ? std::optional(job.cluster().node_of(group.root_in_world()))
+                                          : std::nullopt) {}
   ~DeferredWriter();
 
   void set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up);
@@ -38,8 +39,8 @@ class DeferredWriter {
   Job& job_;
   const std::shared_ptr<BufferedFile>& file_;
   Reader& reader_;
-  const bool partial_;  // The handle lacks some of the job's nodes.
-  const uint32_t root_node_;
+  const bool partial_;                       // The handle lacks some of the job's nodes.
+  const std::optional<uint32_t> root_node_;  // Of a handle on several nodes.
   DrainMode mode_ = DrainMode::kSync;
   BackgroundDrain::Order keep_up_;
   std::optional<Appender> appender_;

@@ -7,9 +7,6 @@
 namespace pmembb {
 namespace {
 
-// Libraries read a file's signature with POSIX.
-constexpr uint64_t kFirstBlock = 4 * kKiB;
-
 // Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
 bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& order) {
   if (file.abandoned()) {
@@ -59,36 +56,6 @@ void spill(Job& job, BufferedFile& file, const FileLog& log) {
   drain_jointly(job, job.self(), file, {});
 }
 
-// Returns whether this node holds any of the first block.
-bool size_file_for_node(Job& job, BufferedFile& file, FileLog log) {
-  const DrainLock lock = job.holders().lock(log);  // A background drain that is under way must hear of the close.
-  if (!log.live()) return false;
-  log.entry().closed_at = nanoseconds();
-  log.seal();
-  FileOffset end = 0;
-  bool in_first_block = false;
-  bool unwritten = false;
-  for (const Segment& segment : log.segments()) {
-    if (!segment.state().sealed() || segment.live().empty() || segment.entry().size_recorded != 0) continue;
-    end = std::max(end, segment.live().end);
-    in_first_block = in_first_block || segment.live().first < kFirstBlock;
-    unwritten = unwritten || segment.unwritten().meets({0, kFirstBlock});
-  }
-  if (end == 0) return false;
-
-  const auto write = [&](const Extent& range) { write_node_log(file, log, {.range = range}); };
-  if (unwritten) write({0, kFirstBlock});
-  // A size that a power loss took back would pass for a truncation, and the present one may be another's unsynced work.
-  if (file.pool().medium().persistent() || file.real().status().size < end) {
-    // Not by truncating, which would undo another node's doing the same for a later end.
-    const BufferedFile::OwnChange own_change(file, log);
-    if (!file.real().allocate({end - 1, end})) write({end - 1, end});
-    file.secure_drained();
-  }
-  log.record_file_size(std::min(end, file.real().status().size));
-  return in_first_block;
-}
-
 }  // namespace
 
 void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints,
@@ -123,32 +90,6 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
                                      file.real().truncate(size);
                                      job.pool().state().local_changes.add(1);
                                    }});
-}
-
-void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file) {
-  bool in_first_block = false;
-  auto failure = failure_of([&] {
-    if (const auto log = file.log(); log && group.leads_node()) {
-      in_first_block = despite_interruptions(job.holders(), job.self(), file, {},
-                                             [&] { return size_file_for_node(job, file, *log); });
-    }
-  });
-  if (group.meet({.sum = in_first_block}, failure).sum == 0 || !job.cluster().spans_nodes()) return;
-
-  // Each node has written its own bytes there, in no particular order.
-  Resolution first_block;
-  failure = failure_of([&] {
-    if (!group.is_root()) return;
-    const auto holder_ids = job.holders().of(group, file);
-    if (holder_ids.size() <= 1) return;
-    const auto index = despite_interruptions(job.holders(), group, file, holder_ids, [&] {
-      return job.holders().index(Holders::reach(group, holder_ids), {0, kFirstBlock});
-    });
-    index->resolve({0, kFirstBlock}, first_block);
-  });
-  if (group.meet({.sum = first_block.contested}, failure).sum != 0) {
-    drain_jointly(job, group, file, {.end = kFirstBlock, .free_below = 0});
-  }
 }
 
 bool make_room(Job& job) {

@@ -17,9 +17,6 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
 // Makes the real file `size` bytes long, and drops what is logged beyond that.
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
 
-// For a close or a sync that defers the drain: gives the real file its full size and its first block.
-void write_size_and_first_block(Job& job, const Group& group, BufferedFile& file);
-
 // Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
 bool make_room(Job& job);
 

@@ -57,7 +57,9 @@ std::shared_ptr<BufferedFile> FileTable::add_foreign(const FileId& id, const std
   for (const auto& file : files()) {
     if (file->real().is(id) && file->real().path() == path) return file;
   }
-  auto real = open_if_same(path, id, writers_);
+  std::unique_ptr<RealFile> real;
+  failure_of([&] { real = RealFile::open_like(path, O_WRONLY, writers_, id.fingerprint()); });  // The quick way.
+  if (!real || !real->is(id)) real = open_if_same(path, id, writers_);
   return real ? add(std::move(real)) : nullptr;
 }
 

@@ -79,9 +79,10 @@ std::optional<FileLog> Holders::begin_writing(BufferedFile& file, DrainMode mode
 // Whatever keeps a log from having a home, it can still have a mark of its own.
 std::optional<LogAddress> Holders::find_home(const BufferedFile& file, const FileLog& log,
                                              std::optional<uint32_t> root_node) {
+  if (root_node == directory_.own_node()) return std::nullopt;
   std::string offer;
   failure_of([&] {
-    if (!root_node || root_node == directory_.own_node()) return;
+    if (!root_node) return;
     const std::array root{HolderId{*root_node}};
     // Two nodes may each be waiting for the other.
     offer = call(channel_, file, root, {HolderStep::kOfferHome}, pack(file.real().id(), log.mode()), 2 * kSecond)[0]

@@ -43,8 +43,8 @@ class Holders {
   // Whether this node's log overlaps another node's.
   bool overlap(const Route& route, const BufferedFile& file, const FileLog& log) const;
 
-  // BufferedFile::begin_writing for a node of a job. A new log follows one that the job has already, or else one on
-  // `root_node`, so that the file gets only one mark.
+  // BufferedFile::begin_writing for a node of a job. A new log follows the one on `root_node`, or else any that the job
+  // has already, so that the file gets only one mark.
   std::optional<FileLog> begin_writing(BufferedFile& file, DrainMode mode,
                                        std::optional<uint32_t> root_node = std::nullopt);
 

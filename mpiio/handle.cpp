@@ -10,6 +10,7 @@
 #include "base/host.hpp"
 #include "fcoll/direct_change.hpp"
 #include "fcoll/joint_bursts.hpp"
+#include "fcoll/size_at_close.hpp"
 #include "fcoll/takeover.hpp"
 
 namespace pmembb {
@@ -284,6 +285,7 @@ void Handle::finish_closing() {
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE)) {
     group_.meet();
     failure_of([&] { group_.at_root([&] { delete_file(); }); });
+    if (group_.leads_node()) failure_of([&] { real_->revalidate_names(); });
     // A file that has another name, or could not be deleted, still needs its data.
     bool deleted = false;
     failure_of([&] { deleted = file_->real().status().deleted && !real_->opened_nameless(); });

@@ -76,7 +76,7 @@ std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const st
     const int exclusive = (mode & MPI_MODE_EXCL) != 0 && !created ? O_EXCL : 0;
     real = RealFile::open(path, flags | O_CREAT | exclusive, permissions | kOwner, writers);
   });
-  const uint64_t fingerprint = group.meet({.sum = real ? real->fingerprint() : 0}, failure).sum;
+  const uint64_t fingerprint = group.meet({.sum = real ? real->id().fingerprint() : 0}, failure).sum;
   bool for_stock = false;
   failure = failure_of([&] {
     if (!real) real = RealFile::open_like(path, flags, writers, fingerprint);
@@ -85,7 +85,7 @@ std::unique_ptr<RealFile> open_everywhere(Job& job, const Group& group, const st
     // Even a handle of one rank may share its file with other nodes' handles. And one name may mean a different file on
     // each node, as under /tmp, which a drain would mix up.
     const bool shareable = real->file_system().shareable();
-    for_stock = !shareable || (flags != O_RDONLY && real->fingerprint() != fingerprint);
+    for_stock = !shareable || (flags != O_RDONLY && real->id().fingerprint() != fingerprint);
     if (!shareable && group.is_root() && hints.settings().drain != DrainMode::kSync) {
       warn_once(
           "the stock component takes the files of a job on several nodes on this file system, so no drain is deferred");

@@ -10,7 +10,7 @@
 #include "base/host.hpp"
 #include "ompi/open_mpi.hpp"
 #include "rma/verbs_probe.hpp"
-#include "tools/pools.hpp"
+#include "tools/file_system_check.hpp"
 
 namespace pmembb {
 namespace {
@@ -118,6 +118,10 @@ bool doctor_command(const Arguments& arguments) {
                    {"memlock", check_memlock(*pool)},
                    {"rdma", check_rdma(*pool)}});
   }
+  const std::string folder = arguments.files.empty() ? "." : arguments.files.front();
+  if (const auto trouble = failure_of([&] { checks["files"] = check_file_system(folder); })) {
+    checks["files"] = poor("failure", trouble->what(), "name a folder that you may read");
+  }
 
   if (arguments.json) print_json({{"checks", checks}});
   bool healthy = true;
@@ -125,6 +129,8 @@ bool doctor_command(const Arguments& arguments) {
     healthy = healthy && check["result"] != "failure";
     if (arguments.json) continue;
     fmt::print("{:<8}{:<10} {}\n", check["result"].get<std::string>(), name, check["finding"].get<std::string>());
+    for (const Json& detail : check.value("details", Json::array()))
+      fmt::print("{:<19}- {}\n", "", detail.get<std::string>());
     if (check.contains("remedy")) fmt::print("{:<19}remedy: {}\n", "", check["remedy"].get<std::string>());
   }
   return healthy;

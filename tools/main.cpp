@@ -52,7 +52,10 @@ int run(int argc, char** argv) {
   CLI::App* format = add("format", "Create a ready pool", "--path /mnt/pmem --size 100G", format_command);
   format->add_option("--size", size, "As in io_pmembb_size");
   format->add_flag("--wipe", arguments.wipe, "First erase whatever is there, pending data too");
-  add("doctor", "Check this node's set-up, and suggest remedies", "--path /mnt/pmem", doctor_command);
+  add("doctor", "Check this node's set-up and a folder's file system, and suggest remedies",
+      "--path /mnt/pmem /scratch/run", doctor_command)
+      ->add_option("FOLDER", arguments.files, "Where jobs keep their files; default: the working directory")
+      ->expected(0, 1);
   app.add_subcommand("run", "Call mpiexec with pmembb switched on")->add_option("MPIEXEC-ARGS", size)->required();
   CLI11_PARSE(app, argc, argv);
 

@@ -23,7 +23,7 @@ struct FileSystem {
   // What tells a file from an earlier one with the same inode number.
   enum class Identity { kBirth, kBirthAndGeneration, kHandle, kNumbersAreUnique };
 
-  const char* name = "unknown";
+  const char* name = "an unknown file system";
   Caches caches = Caches::kEndAtClose;
   // A client writes back only the bytes that were written to it, and never the rest of their page.
   bool partial_pages_safe = false;
@@ -41,7 +41,7 @@ struct FileSystem {
   // A client locks a file's stripes by target, and the layout can be read. Otherwise st_blksize is the stripe.
   bool locks_by_target = false;
   bool gains_from_allocating = false;  // Before a large write.
-  const char* source = "nothing is known of it";
+  const char* source = "none, so it gets the most cautious answers";
 
   // Whether several nodes can write to one file without locking it.
   bool shareable() const { return partial_pages_safe || caches == Caches::kBypassed; }

@@ -132,7 +132,7 @@ std::unique_ptr<RealFile> RealFile::open_like(const std::string& path, int flags
   if (writers == Writers::kSeveralNodes) {
     std::unique_ptr<RealFile> file;
     failure_of([&] { file = open_as_cached(path, flags, 0, writers); });
-    if (file && file->fingerprint() == fingerprint) return file;
+    if (file && file->id().fingerprint() == fingerprint) return file;
   }
   return open(path, flags, 0, writers);
 }

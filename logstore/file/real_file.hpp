@@ -49,8 +49,6 @@ class RealFile {
                                           std::optional<int> access = std::nullopt);
 
   const FileId& id() const { return id_; }
-  // The same on all nodes, unless their names lead to different files.
-  uint64_t fingerprint() const { return id_.inode ^ id_.birth; }
   // What release 0.1.0 took for its id, which differs on some file systems.
   FileId former_id() const { return {id_.inode, former_birth_, id_.device}; }
   // Whether a log with this id, made on any node at any time, is of this file.

@@ -13,6 +13,8 @@ struct FileId {
   uint64_t device = 0;
 
   bool same_inode(const FileId& other) const { return inode == other.inode && birth == other.birth; }
+  // The same on all nodes, unless their names lead to different files.
+  uint64_t fingerprint() const { return inode ^ birth; }
   auto operator<=>(const FileId&) const = default;
 };
 

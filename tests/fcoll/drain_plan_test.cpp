@@ -84,6 +84,38 @@ TEST(DrainPlan, KnowsHowFarEachHolderIsWrittenAfterAnEarlyStop) {
   EXPECT_EQ(plan.written_below(winners, done, {2 * kMiB, 3 * kMiB}), kEndOfLog);
 }
 
+TEST(DrainPlan, GivesEachTargetOfEachComponentToOneNodeInWholeStripes) {
+  const Striping striping{kPage, {{{8 * kMiB, kMiB, 1}, {64 * kMiB, kMiB, 3}, {kEndOfLog, 2 * kMiB, 10}}}};
+  const Extent span{100, 700 * kMiB + 5};
+  std::map<FileOffset, FileOffset> stretches;
+  std::map<std::pair<FileOffset, uint64_t>, uint32_t> node_of_target;
+  for (uint32_t rank = 0; rank < kNodes * kRanksPerNode; ++rank) {
+    const uint32_t node = rank / kRanksPerNode;
+    const DrainPlan plan(span, striping, {}, {node, kNodes, rank % kRanksPerNode, kRanksPerNode});
+    EXPECT_EQ(plan.bid_count(), 0);
+    for (auto [rest, stripes] : plan.domains_won({})) {
+      for (Extent part; !(part = stripes.part_of(rest)).empty(); rest.first = part.end) {
+        EXPECT_TRUE(stretches.emplace(part.first, part.end).second);
+        const auto& [end, unit, targets] = *std::ranges::upper_bound(std::span(striping.components).first(3),
+                                                                     part.first, {}, &Striping::Component::end);
+        EXPECT_TRUE(part.first == span.first || part.first % unit == 0);
+        for (uint64_t stripe = part.first / unit; stripe * unit < part.end; ++stripe) {
+          EXPECT_EQ(node_of_target.try_emplace({end, stripe % targets}, node).first->second, node);
+        }
+      }
+    }
+  }
+  FileOffset covered = span.first;
+  for (const auto& [first, end] : stretches) EXPECT_EQ(first, std::exchange(covered, end));
+  EXPECT_EQ(covered, span.end);
+}
+
+TEST(DrainPlan, KnowsHowFarTargetsAreWrittenAfterAnEarlyStop) {
+  const DrainPlan plan({0, 64 * kMiB}, {kPage, {{{kEndOfLog, kMiB, 2}}}}, {}, {0, 2, 0, 1});
+  EXPECT_EQ(plan.written_below({}, std::vector{9 * kMiB, 20 * kMiB}, {}), 10 * kMiB);
+  EXPECT_EQ(plan.written_below({}, std::vector{kEndOfLog, 20 * kMiB}, {}), 21 * kMiB);
+}
+
 TEST(DrainPlan, AlignsToStripes) {
   for (const auto& [first, rest] : assign(strided, {.striping_unit = 3 * kMiB}))
     EXPECT_TRUE(first == 100 || first % (3 * kMiB) == 0);

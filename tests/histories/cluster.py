@@ -21,8 +21,11 @@ class Cluster:
         """The words that run a command on a node."""
         return ["nsenter", "-t", self._holders[node], "-n", "-u", "-i", "-m", "-T", "env", "-C", str(folder)]
 
+    def seen_from(self, node, path):
+        return Path(f"/proc/{self._holders[node]}/root{path}")
+
     def shared_memory(self, node):
-        return Path(f"/proc/{self._holders[node]}/root/dev/shm")
+        return self.seen_from(node, "/dev/shm")
 
     def processes(self):
         """The name and the node of each living descendant, by process id."""

@@ -13,6 +13,7 @@ from outcome import Outcome
 
 RANK = "history-rank"
 AGENT = "pmembb-agent"
+SERVER = os.environ.get("PFS_ON_SERVER")  # Under the `nfs` rig.
 
 # These only make jobs start and end sooner, and let them have a window. None is a setting of pmembb.
 ENVIRONMENT = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader,tcp", "OMPI_MCA_osc": "^ucx",
@@ -43,6 +44,7 @@ class Execution:
             for path in self.cluster.shared_memory(node).iterdir():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         for entry in history:
+            self.look_at_folder()
             try:
                 self.run_job(entry) if isinstance(entry, Job) else self.run_command(entry)
             except subprocess.TimeoutExpired:
@@ -51,6 +53,11 @@ class Execution:
                 break
             self.observe_files(entry)
         return self.outcome
+
+    def look_at_folder(self):
+        """An NFS client trusts what it knows of a folder's names until it opens the folder again."""
+        for node in range(NODES) if SERVER else ():
+            os.close(os.open(self.cluster.seen_from(node, self.folder), os.O_RDONLY))
 
     def problem(self, entry, text):
         self.outcome.problems.append((entry.number, text))
@@ -139,7 +146,7 @@ class Execution:
                 self.problem(job, f"node{node} keeps {', '.join(pools)} in /dev/shm")
 
     def observe_files(self, entry):
-        for path in sorted(self.folder.iterdir()):
+        for path in sorted((Path(SERVER, self.folder.name) if SERVER else self.folder).iterdir()):
             data = path.read_bytes() if path.is_file() else b""
             self.outcome.observe((entry.number, f"file {path.name}"), 0, len(data), data)
             if marks := [name for name in os.listxattr(path) if name.startswith("user.pmembb")]:

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from jobs import MIB, JobTest, as_root
+from jobs import FAULTS, MIB, JobTest, as_root
 
 
 class Command(JobTest):
@@ -62,13 +62,22 @@ class Command(JobTest):
 
     def test_doctor_gives_each_problem_a_remedy(self):
         checks = json.loads(self.pmembb("doctor", "--json").stdout)["checks"]
-        self.assertEqual(list(checks), ["open_mpi", "component", "medium", "lifetime", "memlock", "rdma"])
+        self.assertEqual(list(checks), ["open_mpi", "component", "medium", "lifetime", "memlock", "rdma", "files"])
         self.assertEqual([checks[name]["result"] for name in list(checks)[:3]], ["ok", "ok", "warning"])
         self.assertEqual(os.listdir(self.pool), [])
         sick = self.run_command("env", "-u", "OMPI_MCA_mca_base_component_path", "pmembb", "doctor",
                                 "--path", "nowhere",
                                 ok=False).stdout
         self.assertRegex(sick, r"failure +medium.*nowhere.*\n +remedy")
+
+    def test_doctor_says_what_a_file_system_gets_and_why(self):
+        lustre, nfs, unknown = 0x0BD00BD0, 0x6969, 0x1234
+        for magic, pattern in ((lustre, "ok +files.* on Lustre. Source: .*written by one node"),
+                               (nfs, "ok +files.* on NFS. Source: .*O_DIRECT"),
+                               (unknown, "warning +files.*cautious.*stock component.*remedy")):
+            fault = ["env", f"LD_PRELOAD={FAULTS}", f"PMEMBB_TEST_FAULT=magic:{magic}"]
+            self.assertRegex(self.pmembb("doctor", self.folder, prefix=fault).stdout, f"(?s){pattern}")
+        self.assertRegex(self.pmembb("doctor", "no such", ok=False).stdout, "failure +files.*'no such'")
 
     def test_run_needs_no_settings_and_an_unnamed_pmembb_does_nothing(self):
         maps = self.program("checkpoint(); print('.pool' in Path('/proc/self/maps').read_text())")

@@ -70,6 +70,11 @@ class Format1(JobTest):
         self.pmembb("drain")
         self.assert_drained()
 
+    def test_the_command_drains_it_on_lustre_where_files_are_now_told_apart_in_another_way(self):
+        self.adopt_the_file()
+        self.drain(fault=f"magic:{0x0BD00BD0}")
+        self.assert_drained()
+
     def test_a_job_reads_it_and_another_drains_it(self):
         self.adopt_the_file()
         self.job("assert read() == Path('format-1.expected').read_bytes()", size=None, drain="keep")

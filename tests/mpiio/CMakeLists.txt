@@ -5,6 +5,8 @@ add_executable(io_test access_test.cpp consistency_test.cpp datatype_test.cpp fi
                        race_test.cpp real_file_test.cpp view_test.cpp)
 add_executable(io_log_test log_test.cpp)
 add_executable(io_size_test size_test.cpp)
+add_executable(io_clients_test cached_clients_test.cpp)
+target_link_libraries(io_clients_test PRIVATE black_box)
 target_link_libraries(io_test PRIVATE black_box)
 target_link_libraries(io_log_test PRIVATE black_box ${CMAKE_DL_LIBS})
 target_link_libraries(io_size_test PRIVATE black_box absl::cleanup)
