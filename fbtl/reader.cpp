@@ -31,6 +31,7 @@ Reader::Reader(Job& job, BufferedFile& file, RealFile& real)
 void Reader::begin_without_logs(const News& news, bool revalidated) {
   informed_ = true;
   heard_ = news;
+  looked_at_ = called_at_ = nanoseconds(CLOCK_MONOTONIC_COARSE);
   marks_ = Marks::none(file_.real());
   changes_in_cache_ = news.changes;
   real_file_changed_ = !revalidated && job_.cluster().spans_nodes();
@@ -45,7 +46,10 @@ void Reader::notice_remote_changes() {
   const uint64_t now = watchful ? nanoseconds(CLOCK_MONOTONIC_COARSE) : 0;
   const bool expired = watchful && now - looked_at_ > kLongestTrust;
   const bool may_miss_news = watchful && job_.cluster().news_may_be_missed();
-  if (!informed_ || (strict_ && news.enrolments != heard_.enrolments) || (expired && may_miss_news)) marks_.reset();
+  // The metadata server is not polled on behalf of a program that is simply reading on.
+  const bool awaits_change = now - std::exchange(called_at_, now) > kLongestTrust || repeats_;
+  if (!informed_ || (strict_ && news.enrolments != heard_.enrolments) || (expired && (may_miss_news || awaits_change)))
+    marks_.reset();
   poll_writers_ = poll_writers_ || may_miss_news || (strict_ && news.writes != heard_.writes);
   heard_.writes = news.writes;
   if (!informed_ || expired || (strict_ && (news.changes != heard_.changes || news.enrolments != heard_.enrolments))) {
@@ -110,6 +114,7 @@ auto Reader::distrusting_failure(Work&& work) {
 }
 
 uint64_t Reader::size() {
+  repeats_ = true;
   distrusting_failure([&] {
     do {
       catch_up();
@@ -138,6 +143,7 @@ bool Reader::logged(const Extent& extent) {
 }
 
 uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, uint64_t bytes) {
+  repeats_ = std::exchange(last_position_, position) == position;
   return distrusting_failure([&] {
     catch_up();
     if (!view.contiguous()) return read_scattered(view, position, target, bytes);

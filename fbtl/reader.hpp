@@ -55,6 +55,9 @@ class Reader {
   uint64_t local_changes_ = 0;
   uint64_t changes_in_cache_ = 0;  // The remote ones that this node's cache of the real file is known to show.
   uint64_t looked_at_ = 0;
+  uint64_t called_at_ = 0;
+  uint64_t last_position_ = UINT64_MAX;
+  bool repeats_ = false;  // The call asks what an earlier one has, or may have.
   std::optional<Marks> marks_;
   std::vector<HolderId> remote_holder_ids_;
   bool holders_changed_ = false;

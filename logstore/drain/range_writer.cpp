@@ -44,13 +44,21 @@ FileOffset RangeWriter::write(const Extent& range, const Gate& gate, const Patte
       const auto last = std::min(std::adjacent_find(first, pieces.end(), apart), pieces.end() - 1);
       if (!gate({first->offset, last->end()})) {
         blocks_[current ^ 1].payloads.wait();
+        send_batch();
         return first->offset;
       }
       write_contiguous(block, {first, last + 1});
       first = last + 1;
     }
   }
+  send_batch();
   return range.end;
+}
+
+void RangeWriter::send_batch() {
+  if (batch_.empty()) return;
+  const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
+  file_.counters().add(kBytesDrained, batch_.send(file_.real()));
 }
 
 void RangeWriter::require_nothing_lost() const {
@@ -58,11 +66,17 @@ void RangeWriter::require_nothing_lost() const {
 }
 
 void RangeWriter::write_contiguous(const Block& block, std::span<const Piece> pieces) {
-  const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
   const Extent extent{pieces.front().offset, pieces.back().end()};
-  // A client that bypasses its cache sends a request for each part.
+  // A client that bypasses its cache sends a request for each part, and waits for those of each write.
   const bool bypasses = file_.real().file_system().caches == FileSystem::Caches::kBypassed;
   const uint64_t shortest_part = bypasses ? kMiB : kDirectPiece;
+  if (bypasses && extent.size() < shortest_part) {
+    std::byte* target = batch_.add(extent);
+    for (const Piece& piece : pieces) target = std::copy_n(block.payloads.of(piece), piece.length, target);
+    if (batch_.full()) send_batch();
+    return;
+  }
+  const Counters::Timer timer(file_.counters(), kNanosecondsDraining);
   parts_.clear();
   uint64_t gathered = 0;
   for (const Piece& piece : pieces) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "logstore/file/buffered_file.hpp"
+#include "logstore/file/write_batch.hpp"
 #include "logstore/index/payloads.hpp"
 
 namespace pmembb {
@@ -36,6 +37,7 @@ class RangeWriter {
 
   bool request(Block& block, Extent rest, const Pattern& stripes);
   void write_contiguous(const Block& block, std::span<const Piece> pieces);
+  void send_batch();
 
   BufferedFile& file_;
   FileIndex& index_;
@@ -43,6 +45,7 @@ class RangeWriter {
   const uint64_t earlier_failures_ = file_.write_back_failures();
   bool has_fetched_ = false;  // From other nodes.
   std::array<Block, 2> blocks_;
+  WriteBatch batch_;
   std::vector<iovec> parts_;
   std::vector<std::byte> gathered_;
 };

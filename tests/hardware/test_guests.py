@@ -184,7 +184,3 @@ class GuestsTest(unittest.TestCase):
         self.assertEqual(words_in(CHECKPOINT.read_bytes()[4096:]), set(), "the data left the log before the kill")
         self.succeed(*on_both("pmembb", "drain", "--path", DEVDAX))
         self.assert_checkpoint_is_whole()
-
-
-if __name__ == "__main__":
-    unittest.main(verbosity=2)

@@ -176,7 +176,7 @@ class Keep(JobTest):
         self.job("checkpoint()", drain="keep")
         elsewhere = {"nodes": 1} if NODES > 1 else {"path": self.folder}
         result = self.job("assert error_of(read) == MPI.ERR_FILE_IN_USE", **elsewhere)
-        self.assert_one_message(result, "node1:" if NODES > 1 else self.pool, "pmembb drain")
+        self.assert_one_message(result, "node1" if NODES > 1 else self.pool, "pmembb drain")
 
     @several_nodes
     def test_small_reads_of_another_node_are_read_ahead(self):

@@ -128,6 +128,12 @@ SYSTEM_CALL(int, sync_file_range, (int descriptor, off_t /*offset*/, off_t /*siz
   return report_write_back(*description_of(descriptor), world->begin_call("sync_file_range", 0, {EIO}));
 }
 
+// Only NFS needs these.
+SYSTEM_CALL(int, io_setup, ()) { return -ENOSYS; }
+SYSTEM_CALL(int, io_destroy, ()) { return -ENOSYS; }
+SYSTEM_CALL(int, io_submit, ()) { return -ENOSYS; }
+SYSTEM_CALL(int, io_getevents, ()) { return -ENOSYS; }
+
 SYSTEM_CALL(int, fdatasync, (int descriptor)) { return simulated_fsync(descriptor); }
 
 SYSTEM_CALL(int, close, (int descriptor)) {

@@ -1,0 +1,56 @@
+"""pmembb on NFS. Runs on the host, under tests/rigs/guests: version 3 on one guest, and 4.2 on the other meanwhile.
+
+NFS_MODES lists drain modes that are each to run the whole MPI-IO suite. Otherwise the modes share out its cases.
+"""
+
+import json
+import os
+import subprocess
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+JOB = Path(__file__).parents[1] / "support/job"
+VERSIONS = "3", "4.2"
+LEFT_OUT = [
+    "Threads.*",
+    "Open.ObeysPermissions",  # The server decides by the user, and lets root write whatever capabilities it has.
+    "StockComponent.TakesAFileWithPmembbDisabled",  # OMPIO itself loses bytes of neighbours in a page.
+    # These repeat one thing thousands of times, each of which is an emulated round trip.
+    "Open.ThousandsOfTimes*", "*Through512Blocks*", "WhileOpen.PosixWritesBesideOursSurvive", "AtomicMode.NeverMixes*",
+]
+
+
+def on_nfs(version, *command):
+    words = ["guests", "--on", VERSIONS.index(version), "nfs", version, "nodes", 2, *command]
+    result = subprocess.run(list(map(str, words)), text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 0, f"on NFS {version}: {command}\n{result.stdout}"
+    return result.stdout
+
+
+def on_both(work):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(work, VERSIONS))
+
+
+class NfsTest(unittest.TestCase):
+    def test_clients_caches_lose_nothing_in_any_mode(self):
+        on_both(lambda version: self.assertIn("[  PASSED  ] 20 tests", on_nfs(version, JOB, "sync", 4, "io_clients_test")))
+
+    def test_the_suite_of_mpi_io(self):
+        def run(version):
+            whole = os.environ.get("NFS_MODES", "").split()
+            modes = whole or {"3": ["background", "sync"], "4.2": ["sync", "keep"]}[version]
+            for index, mode in enumerate(modes):
+                share = [] if whole else [f"GTEST_TOTAL_SHARDS={len(modes)}", f"GTEST_SHARD_INDEX={index}"]
+                exported = [word for setting in share for word in ("-x", setting)]
+                output = on_nfs(version, JOB, mode, 2, *exported, "io_test", f"--gtest_filter=-{':'.join(LEFT_OUT)}")
+                self.assertRegex(output, r"\[  PASSED  \] \d\d+ tests")
+        on_both(run)
+
+    def test_one_small_piece_costs_the_server_no_more_than_with_ompio(self):
+        def compare(version):
+            script = 'for io in ompio pmembb; do mpiexec -H node0,node1 --mca io $io pmembb-costs one-piece $PFS/$$$io; done'
+            ompio, pmembb = (json.loads(line)["nfs_requests"] for line in on_nfs(version, "sh", "-ec", script).splitlines())
+            self.assertTrue(0 < pmembb <= ompio, f"on NFS {version}: {pmembb} requests, against {ompio}")
+        on_both(compare)
