@@ -39,11 +39,12 @@ BufferedFile::OwnChange::~OwnChange() {
 }
 
 // A file's time may go back, but a time that another process has recorded meanwhile is not replaced by an earlier one.
+// Nor is any by what a reader sees, which may be out of date.
 void BufferedFile::record_modified(const FileLog& log) const {
   Word& recorded = log.entry().modified;
   const uint64_t before = recorded;
   const uint64_t modified = real_->status().modified;
-  if (!recorded.replace(before, modified)) recorded.raise(modified);
+  if (!real_->writable() || !recorded.replace(before, modified)) recorded.raise(modified);
 }
 
 void BufferedFile::count_handles(int change) {

@@ -228,6 +228,7 @@ void RealFile::make_writable(bool despite_mode) {
 }
 
 uint64_t RealFile::read(FileOffset offset, std::byte* target, uint64_t size) const {
+  drop_bypassed_pages();
   uint64_t done = 0;
   while (done < size) {
     const ssize_t got = TEMP_FAILURE_RETRY(pread(file_.get(), target + done, size - done, offset + done));
@@ -245,12 +246,25 @@ void RealFile::write(FileOffset offset, std::span<iovec> parts) {
     const ssize_t written =
         TEMP_FAILURE_RETRY(count == 1 ? pwrite(file_.get(), parts[0].iov_base, parts[0].iov_len, offset)
                                       : pwritev(file_.get(), parts.data(), count, offset));
-    if (written <= 0) throw Error::system("cannot write", path(), written == 0 ? EIO : errno);
+    if (written <= 0) return fail_unless_deleted("cannot write", written == 0 ? EIO : errno);
     offset += written;
     size_t rest = written;
     for (; !parts.empty() && rest >= parts[0].iov_len; parts = parts.subspan(1)) rest -= parts[0].iov_len;
     if (rest != 0) parts[0] = {static_cast<char*>(parts[0].iov_base) + rest, parts[0].iov_len - rest};
   }
+  drop_bypassed_pages();
+}
+
+// Bytes for a file that is gone are as well off as they would be on a local disk.
+void RealFile::fail_unless_deleted(std::string_view action, int reason) const {
+  if (file_system_->caches != Caches::kBypassed || !deleted_elsewhere(reason))
+    throw Error::system(action, path(), reason);
+}
+
+// The client takes every change that it sees in a reply to its own write for its own. The program's POSIX reads would
+// then get old pages, which the locks of the stock component drop.
+void RealFile::drop_bypassed_pages() const {
+  if (file_system_->caches == Caches::kBypassed) posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 void RealFile::write(FileOffset offset, const std::byte* data, uint64_t size) {
@@ -287,7 +301,7 @@ void RealFile::flush() {
 }
 
 void RealFile::sync() {
-  if (TEMP_FAILURE_RETRY(fsync(file_.get())) != 0) throw Error::system("cannot sync", path());
+  if (TEMP_FAILURE_RETRY(fsync(file_.get())) != 0) fail_unless_deleted("cannot sync", errno);
 }
 
 // The listing does not renew the size of a file that this node once wrote. A direct read does, unless the client takes

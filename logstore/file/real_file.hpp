@@ -108,6 +108,8 @@ class RealFile {
   std::string linked_name() const;
   bool renamed_for_deletion(std::string_view name) const;
   void renew_size() const;
+  void fail_unless_deleted(std::string_view action, int reason) const;
+  void drop_bypassed_pages() const;
 
   Descriptor file_;
   std::string path_;

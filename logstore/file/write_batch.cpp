@@ -56,7 +56,8 @@ uint64_t WriteBatch::send(RealFile& file) {
   std::vector<bool> done(requests.size());
   if (requests.size() >= 4) {
     static thread_local WriteQueue queue;
-    done = queue.run(requests);
+    done = queue.run(std::span(requests).first(requests.size() - 1));
+    done.push_back(false);  // The last write also does whatever else the file needs after one.
   }
   // Whatever has gone wrong with a request, a plain write gets past it or says what it is.
   for (size_t i = 0; i < extents.size(); ++i) {

@@ -1,7 +1,8 @@
-# `nodes --skew` looks for this library on PATH.
+# `nodes --skew` and `nfs` look for these libraries on PATH.
+add_library(napping_yield MODULE napping_yield.cpp)
 add_library(skewed_clock MODULE skewed_clock.cpp)
 target_link_libraries(skewed_clock PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(skewed_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set_target_properties(napping_yield skewed_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 # What the black-box tests share, main() included. They know pmembb only through MPI and POSIX.
 add_library(black_box STATIC bytes.cpp file.cpp world.cpp)
