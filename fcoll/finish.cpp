@@ -104,7 +104,8 @@ std::vector<FailedDrain> finish(Job& job) {
     return std::ranges::find(failures, file.real().id(), &FailedDrain::file) != failures.end();
   };
   const auto attempt = [&](BufferedFile& file, auto&& work) {
-    if (const auto failure = failure_of(work); failure && !has_failed(file))
+    // A file that this job has drained only to make room is not its to fail for.
+    if (const auto failure = failure_of(work); failure && file.opened_by_program() && !has_failed(file))
       failures.push_back({file.real().id(), *failure, file.program_told()});
   };
   for (const FileTable::Item& item : job.files().items()) {

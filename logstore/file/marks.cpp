@@ -35,6 +35,17 @@ std::string name_with(const RealFile& file, std::initializer_list<uint64_t> fiel
   return fmt::format("{}{:x}.{:x}", kPrefix, tag_of(file.id()), fmt::join(fields, "."));
 }
 
+// Where a mark is in two places, its attribute ends with this, and counts only once the file has left the folder
+// behind. A client without attributes can then remove the mark.
+uint64_t digest_of_folder(const RealFile& file) {
+  const std::string folder = folder_of(file);
+  return crc32c(folder.data(), folder.size());
+}
+
+std::string twin_of(const RealFile& file, const std::string& name) {
+  return fmt::format("{}.{:x}", name, digest_of_folder(file));
+}
+
 std::string name_of_mark(const RealFile& file, const LogAddress& log) {
   return name_with(file, {log.pool, log.token, log.slot});
 }
@@ -118,9 +129,8 @@ bool lacks_attributes(const RealFile& file) {
 }
 
 bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
-  // Some clients may see only the folder. The attribute is for when the file is moved.
-  if (!file.file_system().uniform_attributes)
-    return add_to_folder(file, name, value) && (set_attribute(file, name, value), true);
+  // Some clients may see only the folder.
+  if (!file.file_system().uniform_attributes) return add_to_folder(file, name, value);
   if (set_attribute(file, name, value)) return true;
   if (!add_to_folder(file, name, value)) return false;
   // If there is no room even for the signpost, whoever removes another mark puts it up.
@@ -154,9 +164,11 @@ Marks::Marks(const RealFile& file, Search search) : file_(&file) {
   }
   std::ranges::sort(farewells_);
   for (const Name& name : names_) {
-    if (name.is_mark() && !has_left(name.log())) logs_.push_back(name.log());
+    if (!name.is_mark() || has_left(name.log())) continue;
+    if (!name.is_twin() || name.fields.back() != digest_of_folder(file)) logs_.push_back(name.log());
   }
   std::ranges::sort(logs_);
+  logs_.erase(std::unique(logs_.begin(), logs_.end()), logs_.end());
 }
 
 Marks Marks::fresh(const RealFile& file) {
@@ -191,7 +203,10 @@ bool Marks::explain_time(uint64_t modified) const {
 }
 
 bool Marks::add(const RealFile& file, const LogAddress& log, const std::string& location) {
-  return add_name(file, name_of_mark(file, log), location);
+  const std::string name = name_of_mark(file, log);
+  if (!add_name(file, name, location)) return false;
+  if (!file.file_system().uniform_attributes) set_attribute(file, twin_of(file, name), location);
+  return true;
 }
 
 void Marks::add_note(uint64_t pool, uint64_t modified) const {
@@ -220,10 +235,12 @@ void Marks::add_farewell(const RealFile& file, const FileLog& follower) {
 }
 
 void Marks::remove(const RealFile& file, const LogAddress& log) {
-  remove_name(file, name_of_mark(file, log));
+  const std::string name = name_of_mark(file, log);
+  if (!file.file_system().uniform_attributes) fremovexattr(file.descriptor().get(), twin_of(file, name).c_str());
+  remove_name(file, name);
   Marks rest(file, Search::kThorough);
-  // It may have an older form of name, or two ranks may have set it at once, and one of them beside the file.
-  const auto is_its_mark = [&](const Name& name) { return name.is_mark() && name.log() == log; };
+  // It may have another form of name, or two ranks may have set it at once, and one of them beside the file.
+  const auto is_its_mark = [&](const Name& one) { return one.is_mark() && one.log() == log; };
   if (const auto other = std::ranges::find_if(rest.names_, is_its_mark); other != rest.names_.end()) {
     remove_name(file, other->text);
     rest = Marks(file, Search::kThorough);
@@ -234,8 +251,8 @@ void Marks::remove(const RealFile& file, const LogAddress& log) {
   }
   // Marks first, since a farewell may be all that cancels one.
   for (const bool marks : {true, false}) {
-    for (const Name& name : rest.names_) {
-      if (name.is_mark() == marks) remove_name(file, name.text);
+    for (const Name& other : rest.names_) {
+      if (other.is_mark() == marks) remove_name(file, other.text);
     }
   }
   if (!rest.signposted_) return;

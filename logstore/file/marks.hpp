@@ -56,7 +56,8 @@ class Marks {
     std::vector<uint64_t> fields;
 
     bool is_departure_note() const { return fields.size() == 2; }
-    bool is_mark() const { return fields.size() == 3; }
+    bool is_twin() const { return fields.size() == 4; }
+    bool is_mark() const { return fields.size() == 3 || is_twin(); }
     LogAddress log() const { return {fields[0], static_cast<uint32_t>(fields[2]), fields[1]}; }
   };
 

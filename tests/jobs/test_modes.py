@@ -150,6 +150,15 @@ class FileSystems(JobTest):
             self.assert_whole(MIB)
             self.file.unlink()
 
+    def test_where_clients_may_lack_attributes_a_mark_is_beside_the_file_and_also_moves_with_it(self):
+        lustre = f"magic:{0x0BD00BD0}"
+        self.job("checkpoint()", drain="keep", fault=lustre)
+        self.assertEqual([len(os.listdir(folder)) for folder in self.folder.glob(".pmembb-*")], [1])
+        (self.folder / "elsewhere").mkdir()
+        moved = self.file.rename(self.folder / "elsewhere/file")
+        self.drain(moved, fault=lustre)
+        self.assert_whole(path=moved)
+
     @several_nodes
     def test_a_deferred_mode_that_cannot_be_had_gets_one_line(self):
         result = self.job("checkpoint(); checkpoint(); assert whole()", drain="keep", fault=f"magic:{UNKNOWN}")

@@ -259,11 +259,14 @@ class Director {
     for (Write& write : file.model.writes()) write.may_be_lost |= write.in_sync_mode && !write.ended_as_burst;
   }
 
-  // After a power cut, a mark may outlive its log until the file is next opened.
+  // After a power cut, a mark may outlive its log until the file is next opened. A client without attributes leaves
+  // one that no longer counts.
   void check_that_nothing_is_left() const {
+    const bool may_leave_marks =
+        history_.any_power_cut || (world->hardware.like_lustre && !world->hardware.has_attributes);
     for (const SimulatedFile& file : history_.files) {
       const auto inode = world->find(file.path);
-      for (const auto& [name, value] : inode && !history_.any_power_cut ? inode->extended_attributes : Inode::Texts()) {
+      for (const auto& [name, value] : inode && !may_leave_marks ? inode->extended_attributes : Inode::Texts()) {
         if (!value.empty()) violation(fmt::format("leftover mark: {} has {}", file.path, name));
       }
     }
