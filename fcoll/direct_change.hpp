@@ -13,7 +13,7 @@ void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& chang
   auto log = has_logs ? file.log() : std::nullopt;
   // Unless a log here or a note records this change, after a crash it would pass for someone else's.
   std::optional<BorrowedLog> borrowed;
-  if (has_logs && !log) log = borrowed.emplace(job.holders(), file).log();
+  if (has_logs && !(log && log->enrolled())) log = borrowed.emplace(job.holders(), file).log();
   const auto failure = failure_of([&] {
     if (has_logs && !log) Marks::add_working_note(file.real(), job.pool().id());
     BufferedFile::OwnChange own_change(file, log);

@@ -116,7 +116,7 @@ std::optional<std::string> HolderService::offer_home(const Request& request) {
     log->entry().mode = static_cast<uint64_t>(mode);
     file->mark(*log, describe_company(holders_.directory()));
   });
-  const bool is_home = log->entry().enrolment == FileEntry::kOwnMark;
+  const bool is_home = log->enrolled() && !log->home();
   if (log->add_writers(-1) && !is_home) file->remove_if_unused(*log, BufferedFile::Notice::kNote);
   if (failure) throw Error(*failure);
   if (busy) return std::nullopt;
@@ -187,8 +187,8 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   const auto damage = log.verify(UINT64_MAX, {});
   if (!damage.empty() && !for_operator) throw damage_error(path, damage);
   const auto file = file_of(log, path);
-  if (!for_operator) log.entry().independent = 0;       // A program may write overlapping bytes on any node.
-  if (!log.enrolled()) log.set_enrolled(std::nullopt);  // A mark is how it was found, so a crash has lost the word.
+  if (!for_operator) log.entry().independent = 0;    // A program may write overlapping bytes on any node.
+  log.entry().enrolment.raise(FileEntry::kOwnMark);  // A pool of an earlier release may have lost the word.
   log.bind(file->real().id(), file->real().path(), file->real().status().modified);
   file->finish_leaving(log, BufferedFile::Notice::kNote);
 }

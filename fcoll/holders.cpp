@@ -66,13 +66,13 @@ std::optional<FileLog> Holders::begin_writing(BufferedFile& file, DrainMode mode
   bool refused = false;
   return file.begin_writing(mode, [&](const FileLog& log) {
     // The log knows its home before the home knows of it. Otherwise it could go, and stay on the roster.
-    if (const auto home = log.home() || refused ? std::nullopt : find_home(file, log, root_node))
-      log.set_enrolled(home);
+    if (const auto home = log.entry().enrolment != 0 || refused ? std::nullopt : find_home(file, log, root_node))
+      log.begin_enrolment(home);
     if (!log.home()) return void(file.mark(log, describe_company(directory_)));
     refused = !ask_home(file, log, {HolderStep::kEnrol}, pack(Follower::of(log)));
     if (refused) return file.discard(log, BufferedFile::Notice::kNote);
     file.observe(log);
-    log.set_joint_flag(FileEntry::kUnconfirmed, false);
+    log.confirm_enrolment();
   });
 }
 

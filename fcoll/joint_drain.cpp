@@ -28,7 +28,8 @@ class GroupDrain {
   // If an agent that holds a log for this drain dies, the next drain must wait for this one's aggregators. It does so
   // by waiting for the log of their root.
   void join_the_holders() {
-    if (borrowed_ || group_.node_count() == job_.cluster().directory().size() || file_.log()) return;
+    if (borrowed_ || group_.node_count() == job_.cluster().directory().size()) return;
+    if (const auto own = file_.log(); own && own->enrolled()) return;
     const auto has_no_member = [&](const HolderId& holder) { return !group_.has_member_on(holder.node); };
     if (std::ranges::any_of(job_.holders().of(group_, file_), has_no_member)) borrowed_.emplace(job_.holders(), file_);
   }

@@ -59,11 +59,12 @@ bool BufferedFile::abandoned() const {
 }
 
 bool BufferedFile::mark(const FileLog& log, std::string_view company) {
+  log.begin_enrolment(std::nullopt);
   if (!Marks::add(*real_, log.address(), fmt::format("{}:{}{}", host_name(), pool_.file().path(), company)))
     return false;
   log.entry().real_file_unsynced = 1;  // A log whose mark is lost is taken for that of a replaced file.
   observe(log);
-  log.set_enrolled(std::nullopt);
+  log.confirm_enrolment();
   return true;
 }
 

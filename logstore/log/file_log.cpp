@@ -81,8 +81,8 @@ std::optional<LogAddress> FileLog::home() const {
                     word / Geometry::kMostFiles};
 }
 
-void FileLog::set_enrolled(const std::optional<LogAddress>& home) const {
-  set_joint_flag(FileEntry::kUnconfirmed, home.has_value());
+void FileLog::begin_enrolment(const std::optional<LogAddress>& home) const {
+  set_joint_flag(FileEntry::kUnconfirmed, true);
   if (home) {
     entry().polled.home_pool = home->pool;
     pool_->medium().persist(entry().polled.home_pool);

@@ -53,8 +53,10 @@ class FileLog {
   bool enrolled() const { return entry().enrolment != 0 && (entry().joint_flags & FileEntry::kUnconfirmed) == 0; }
   // The log whose roster it may be on. Nothing unless it is a follower.
   std::optional<LogAddress> home() const;
-  // Notes, persistently, that it is about to be put on the roster of `home`, or else that it has a mark of its own.
-  void set_enrolled(const std::optional<LogAddress>& home) const;
+  // Notes, persistently, that it is about to be put on the roster of `home`, or else to get a mark. It never changes
+  // from one to the other, so that leaving undoes whatever a process that died may have done.
+  void begin_enrolment(const std::optional<LogAddress>& home) const;
+  void confirm_enrolment() const { set_joint_flag(FileEntry::kUnconfirmed, false); }
   // Whether it has a home or followers.
   bool has_company() const;
 

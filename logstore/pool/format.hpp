@@ -168,7 +168,7 @@ struct FileEntry {
   // A handle that lacks some of the job's nodes has written to it. Its syncs do not reach what those nodes write for
   // it.
   static constexpr uint64_t kPartialWriters = 4;
-  // It has a home, which may not have put it on its roster.
+  // It may not have its mark, or its place on a roster, yet.
   static constexpr uint64_t kUnconfirmed = 8;
 
   alignas(kCacheLine) Word joint_flags;

@@ -17,7 +17,8 @@ LEFT_OUT = [
     "Open.ObeysPermissions",  # The server decides by the user, and lets root write whatever capabilities it has.
     "StockComponent.TakesAFileWithPmembbDisabled",  # OMPIO itself loses bytes of neighbours in a page.
     # These repeat one thing thousands of times, each of which is an emulated round trip.
-    "Open.ThousandsOfTimes*", "*Through512Blocks*", "WhileOpen.PosixWritesBesideOursSurvive", "AtomicMode.NeverMixes*",
+    "Open.ThousandsOfTimes*", "*Through512Blocks*",
+    "WhileOpen.PosixWritesBesideOursSurvive", "AtomicMode.NeverMixes*",
 ]
 
 
@@ -35,7 +36,8 @@ def on_both(work):
 
 class NfsTest(unittest.TestCase):
     def test_clients_caches_lose_nothing_in_any_mode(self):
-        on_both(lambda version: self.assertIn("[  PASSED  ] 20 tests", on_nfs(version, JOB, "sync", 4, "io_clients_test")))
+        on_both(lambda version: self.assertIn("[  PASSED  ] 20 tests",
+                                              on_nfs(version, JOB, "sync", 4, "io_clients_test")))
 
     def test_the_suite_of_mpi_io(self):
         def run(version):
@@ -50,7 +52,8 @@ class NfsTest(unittest.TestCase):
 
     def test_one_small_piece_costs_the_server_no_more_than_with_ompio(self):
         def compare(version):
-            script = 'for io in ompio pmembb; do mpiexec -H node0,node1 --mca io $io pmembb-costs one-piece $PFS/$$$io; done'
-            ompio, pmembb = (json.loads(line)["nfs_requests"] for line in on_nfs(version, "sh", "-ec", script).splitlines())
+            job = "mpiexec -H node0,node1 --mca io $io pmembb-costs one-piece $PFS/$$$io"
+            lines = on_nfs(version, "sh", "-ec", f"for io in ompio pmembb; do {job}; done").splitlines()
+            ompio, pmembb = (json.loads(line)["nfs_requests"] for line in lines)
             self.assertTrue(0 < pmembb <= ompio, f"on NFS {version}: {pmembb} requests, against {ompio}")
         on_both(compare)

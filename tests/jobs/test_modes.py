@@ -1,5 +1,6 @@
 """The drain modes, the hints that steer them, and what a job reports."""
 
+import os
 import struct
 import subprocess
 from pathlib import Path
