@@ -108,7 +108,7 @@ class Costs {
   void open(int mode) { MPI_File_open(MPI_COMM_WORLD, path_, mode, MPI_INFO_NULL, &file_); }
   void close() {
     MPI_File_close(&file_);
-    access("/pmembb-costs has closed its file", F_OK);  // For a trace.
+    std::ignore = access("/pmembb-costs has closed its file", F_OK);  // For a trace.
   }
   char filler() const { return static_cast<char>('a' + rank_ % 26); }
 

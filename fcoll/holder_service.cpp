@@ -99,68 +99,6 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   return take_held_step(request, *hold);
 }
 
-std::optional<std::string> HolderService::offer_home(const Request& request) {
-  FileId id;
-  DrainMode mode{};
-  unpack(request.payload, id, mode);
-  const auto file = holders_.files().add_foreign(id, request.path);
-  auto log = file && pool_.job_alive(pool_.job()) ? file->take_log() : std::nullopt;
-  if (!log) return "";
-  bool busy = false;
-  const auto failure = failure_of([&] {
-    file->real().make_writable(true);
-    if (log->enrolled()) return;
-    const auto lock = DrainLock::try_take(*log, false);
-    busy = !lock;
-    if (busy || !log->live() || log->enrolled() || log->home()) return;
-    log->entry().mode = static_cast<uint64_t>(mode);
-    file->mark(*log, describe_company(holders_.directory()));
-  });
-  const bool is_home = log->enrolled() && !log->home();
-  if (log->add_writers(-1) && !is_home) file->remove_if_unused(*log, BufferedFile::Notice::kNote);
-  if (failure) throw Error(*failure);
-  if (busy) return std::nullopt;
-  return is_home ? pack(log->address()) : "";
-}
-
-std::string HolderService::enrol(const Request& request) {
-  const FileLog& log = request.log;
-  Follower follower{};
-  unpack(request.payload, follower);
-  // Another job that has the log may be unable to reach this job's other nodes.
-  if (!log.live() || log.entry().job != pool_.job() || log.home()) return "";
-  // The follower's syncs may never come to this node.
-  if (log.entry().real_file_unsynced != 0) file_of(log, request.path)->persist_mark(log);
-  log.entry().independent = 0;
-  return Roster(log).add(follower) ? "done" : "";
-}
-
-void HolderService::finish_leaving(const Request& request) {
-  FileLog log = request.log;
-  if (log.state() != LogState::kLeaving) return;
-  request.call.argument != 0 ? log.take_step(LogEvent::kRemove)
-                             : file_of(log, request.path)->finish_leaving(log, BufferedFile::Notice::kNote);
-}
-
-// Answers with nothing if the home may have given its followers marks of their own.
-std::string HolderService::strike_off(const Request& request) {
-  const FileLog& log = request.log;
-  if (!log.live()) return "";
-  std::vector<uint64_t> tokens;
-  unpack(request.payload, tokens);
-  const auto file = holders_.files().add(log, request.path);
-  if (request.call.argument != 0) {
-    log.entry().modified.raise(request.call.argument);
-  } else if (file) {
-    file->record_modified(log);
-  }
-  pool_.medium().persist(log.entry().modified);
-  Roster(log).strike_off(tokens);
-  if (!log.live()) return "";
-  if (file) file->remove_if_unused(log, BufferedFile::Notice::kNote);
-  return "done";
-}
-
 bool HolderService::take_locked_step(Request& request) {
   FileLog& log = request.log;
   const auto lock = DrainLock::try_take(log, true);

@@ -6,7 +6,7 @@ add_library(pmembb_logstore STATIC
   index/cover.cpp index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp
   index/resolve.cpp index/scope.cpp
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp
-  file/write_batch.cpp
+  file/client_caches.cpp file/write_batch.cpp
   drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
   drain/pace.cpp drain/range_writer.cpp drain/shared_drain.cpp)
 target_link_libraries(pmembb_logstore PUBLIC

@@ -19,7 +19,7 @@ Point = dict[str, Any]
 METHOD = """\
 **These figures come from a simulation.** The real planner and index run over the tables of one real pool, which stands
 for every node of 50 ranks, with its file offsets shifted. No payload moves, and nothing is timed. The aggregator is the
-first of the node that has won most domains; *load* is that node's share against the mean. The reader is a rank that
+one with most to write, of eight on each node; *load* is its share against the mean. The reader is a rank that
 looks up its own first 128 MiB. Memory is the peak of the heap, and traffic is what is read of tables and records.
 Segmented writes are 1 MiB, strided ones 47,008 B, and a subarray is a cube of doubles for each rank."""
 

@@ -107,8 +107,12 @@ class RealFile {
   void identify(const struct statx& status);
   std::string linked_name() const;
   bool renamed_for_deletion(std::string_view name) const;
-  void renew_size() const;
   void fail_unless_deleted(std::string_view action, int reason) const;
+
+  // In client_caches.cpp, as are the four public functions above.
+  static void forget_stale_name(const std::string& path);
+  static int renew_folder_of(const std::string& path);
+  void renew_size() const;
   void drop_bypassed_pages() const;
 
   Descriptor file_;
