@@ -152,6 +152,7 @@ void BufferedFile::secure_bursts() {
 }
 
 void BufferedFile::publish() {
+  real_->drop_bypassed_pages();  // Other nodes may have written this one's bytes for it.
   if (!real_->file_system().cached_by_node()) return;
   const std::lock_guard lock(write_back_mutex_);  // Another thread may be in the middle of it.
   if (!unpublished_.exchange(false)) return;
@@ -163,6 +164,7 @@ void BufferedFile::publish() {
 }
 
 void BufferedFile::write_back(bool synced) {
+  real_->drop_bypassed_pages();
   const std::lock_guard writing_back(write_back_mutex_);
   const auto failure = failure_of([&] { synced ? real_->sync() : real_->flush(); });
   if (!failure) return;

@@ -34,8 +34,8 @@ int RealFile::renew_folder_of(const std::string& path) {
   return retrying([&] { return statx(AT_FDCWD, folder.c_str(), AT_STATX_FORCE_SYNC, STATX_MTIME, &status); });
 }
 
-// The client takes every change that it sees in a reply to its own write for its own. The program's POSIX reads would
-// then get old pages, which the locks of the stock component drop.
+// A client that has a file open for writing takes every change to it for its own. The program's POSIX reads would then
+// get old pages, which the locks of the stock component drop.
 void RealFile::drop_bypassed_pages() const {
   if (file_system_->caches == FileSystem::Caches::kBypassed) posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
 }

@@ -102,6 +102,8 @@ class RealFile {
   // The same for which names its folder has, in two steps: whoever has added a name to `folder` calls the first.
   void publish_names(const std::string& folder) const;
   void revalidate_names() const;
+  // Where the cache is bypassed, drops what the program's own POSIX reads have left in it.
+  void drop_bypassed_pages() const;
 
  private:
   void identify(const struct statx& status);
@@ -109,11 +111,10 @@ class RealFile {
   bool renamed_for_deletion(std::string_view name) const;
   void fail_unless_deleted(std::string_view action, int reason) const;
 
-  // In client_caches.cpp, as are the four public functions above.
+  // In client_caches.cpp, as are the five public functions above.
   static void forget_stale_name(const std::string& path);
   static int renew_folder_of(const std::string& path);
   void renew_size() const;
-  void drop_bypassed_pages() const;
 
   Descriptor file_;
   std::string path_;
