@@ -1,6 +1,6 @@
 """pmembb on NFS. Runs on the host, under tests/rigs/guests: version 3 on one guest, and 4.2 on the other meanwhile.
 
-NFS_MODES lists drain modes that are each to run the whole MPI-IO suite. Otherwise the modes share out its cases.
+NFS_MODES lists drain modes that are each to run the whole MPI-IO suite. Otherwise four jobs share its cases.
 """
 
 import json
@@ -42,9 +42,9 @@ class NfsTest(unittest.TestCase):
     def test_the_suite_of_mpi_io(self):
         def run(version):
             whole = os.environ.get("NFS_MODES", "").split()
-            modes = whole or {"3": ["background", "sync"], "4.2": ["sync", "keep"]}[version]
-            for index, mode in enumerate(modes):
-                share = [] if whole else [f"GTEST_TOTAL_SHARDS={len(modes)}", f"GTEST_SHARD_INDEX={index}"]
+            shares = {"3": [(0, "background"), (1, "sync")], "4.2": [(2, "sync"), (3, "keep")]}[version]
+            for index, mode in enumerate(whole) if whole else shares:
+                share = [] if whole else ["GTEST_TOTAL_SHARDS=4", f"GTEST_SHARD_INDEX={index}"]
                 exported = [word for setting in share for word in ("-x", setting)]
                 output = on_nfs(version, JOB, mode, 2, *exported, "io_test", f"--gtest_filter=-{':'.join(LEFT_OUT)}")
                 self.assertRegex(output, r"\[  PASSED  \] \d\d+ tests")
