@@ -149,6 +149,7 @@ class Rescuer {
   void redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
     job_.pool().expect_deferred_logs();
     FileOffset end = 0;
+    bool enrolled = false;  // Known before any node sets a mark, which its followers would take for their old home's.
     group_.together([&] {
       if (logs.size() > 1)
         throw Error(Cause::kFileInUse, "several files of that name have logs, which cannot be merged");
@@ -156,6 +157,7 @@ class Rescuer {
         const DrainLock lock = DrainLock::take(log);
         log.recover();
         if (log.state() == LogState::kSetAside) log.take_step(LogEvent::kReinstate);
+        enrolled = Marks::fresh(target.real()).lead_to(log);
         log.entry().kind = static_cast<uint64_t>(LogKind::kDeferred);  // From now on its mark decides.
         for (const Segment& segment : log.segments()) end = std::max(end, segment.live().end);
       }
@@ -167,7 +169,7 @@ class Rescuer {
     group_.together([&] {
       for (FileLog log : logs) {
         log.bind(target.real().id(), target.real().path(), target.real().status().modified);
-        if (Marks::fresh(target.real()).lead_to(log)) continue;
+        if (enrolled) continue;
         Roster(log).clear();  // Its followers get marks of their own too, or are not at hand.
         if (!target.mark(log)) throw Error::system("cannot mark", target.real().path());
       }
