@@ -25,6 +25,7 @@ class RealFile {
     uint64_t size;
     uint64_t modified;
     bool deleted;
+    bool vanished;  // Its server no longer has it, so the rest means nothing, and no write can do any harm.
   };
 
   // If other nodes may write to a file, round trips are spent on getting past what this node has cached of it.
