@@ -129,6 +129,7 @@ void Handle::enter_to_resize(MPI_Offset size) {
 void Handle::forget_others() {
   const auto lock = exclude_threads();
   reader_.forget();
+  real_->drop_bypassed_pages();  // The stock component resizes the file on every node.
 }
 
 bool Handle::end_other_bursts() {

@@ -36,7 +36,7 @@ def on_both(work):
 
 class NfsTest(unittest.TestCase):
     def test_clients_caches_lose_nothing_in_any_mode(self):
-        on_both(lambda version: self.assertIn("[  PASSED  ] 20 tests",
+        on_both(lambda version: self.assertIn("[  PASSED  ] 24 tests",
                                               on_nfs(version, JOB, "sync", 4, "io_clients_test")))
 
     def test_the_suite_of_mpi_io(self):

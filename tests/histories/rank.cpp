@@ -67,6 +67,12 @@ Result mpi_result(int code, int64_t value = 0) {
 
 Result posix_result(int64_t returned, int64_t value = 0) { return returned < 0 ? Result{errno} : Result{0, value}; }
 
+// An NFS client trusts what it knows of a folder's names until it opens the folder again. POSIX steps allow for that.
+std::string posix_name(const Step& step) {
+  close(open(".", O_RDONLY | O_CLOEXEC));
+  return step.text("name");
+}
+
 // Makes one call of a read or write step.
 Result mpi_call(MPI_File file, bool write, const std::string& how, MPI_Offset offset, char* buffer, int length) {
   MPI_Status status{};
@@ -142,13 +148,13 @@ class Rank {
     } else if (operation == "stat") {
       struct stat status{};
       // On NFS, only opening a file makes a client ask for its size.
-      const int file = open(step.text("name").c_str(), O_RDONLY | O_CLOEXEC);
+      const int file = open(posix_name(step).c_str(), O_RDONLY | O_CLOEXEC);
       const int returned = file < 0 || fstat(file, &status) != 0 ? -1 : close(file);
       result = posix_result(returned, status.st_size);
     } else if (operation == "truncate") {
-      result = posix_result(truncate(step.text("name").c_str(), step["size"]));
+      result = posix_result(truncate(posix_name(step).c_str(), step["size"]));
     } else if (operation == "rename") {
-      result = posix_result(std::rename(step.text("name").c_str(), step.text("to").c_str()));
+      result = posix_result(std::rename(posix_name(step).c_str(), step.text("to").c_str()));
     } else {
       return false;
     }
@@ -241,7 +247,7 @@ class Rank {
       }
     };
     if (how == "posix") {
-      const int file = open(step.text("name").c_str(), (write ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+      const int file = open(posix_name(step).c_str(), (write ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
       if (file < 0) return posix_result(file);
       make_calls(count, offset, stride, length, [&](int64_t at, char* data, int64_t size) {
         const ssize_t moved = write ? pwrite(file, data, size, at) : pread(file, data, size, at);

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cluster import Cluster
 from compare import check_stock, compare
-from execute import execute
+from execute import SERVER, execute
 from generate import generate
 from history import NODES, Job, text
 from model import views_of
@@ -82,7 +82,13 @@ def run_seed(seed, options, cluster, stock_name):
     component = stock_name if options.test == "stock" else options.test
     tested = execute(history, component, cluster, options.timeout)
     faults, explained = compare(views, stock, tested)
-    counts = {"explained": explained, "agents killed": tested.agents_killed,
+    excused = 0
+    if faults and SERVER:
+        # A store's outcomes come from a local disk. NFS promises POSIX calls less, whichever component has the file.
+        also_wrong = {fault[0] for fault in check_stock(views, execute(history, stock_name, cluster, options.timeout))}
+        excused = sum(number in also_wrong for number, _ in faults)
+        faults = [fault for fault in faults if fault[0] not in also_wrong]
+    counts = {"explained": explained, "agents killed": tested.agents_killed, "as with stock": excused,
               "agents to kill": sum(len(entry.killed_agents) for entry in history if isinstance(entry, Job))}
     return counts, report(seed, history, component, faults, tested, options.brief) if faults else None
 
@@ -115,6 +121,8 @@ def run_rigs(options):
     counts = sum((Counter(counts) for _, counts, _ in results), Counter())
     print(f"{len(results) - len(failed)} of {len(options.seeds)} histories passed in {time.monotonic() - start:.0f} s. "
           f"{counts['agents killed']} agents were killed, which explains {counts['explained']} differences.")
+    if counts["as with stock"]:
+        print(f"{counts['as with stock']} differences from a local disk are at steps where stock has one on NFS too.")
     if failed:
         print("Failed seeds:", ",".join(map(str, failed)))
         return 1

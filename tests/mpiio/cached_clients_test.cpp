@@ -68,6 +68,16 @@ TEST_P(CachedClients, ALargeWriteCoversAnotherNodesEarlierOne) {
   expect_whole(file, test_path(), noise(2, 256 << 10));
 }
 
+TEST_P(CachedClients, PosixReadsSeeAnotherNodesTruncation) {
+  File file = open(test_path());
+  on_rank(0, [&] { file.write(0, noise(1, 3000)); });
+  file.set_hints({{"pmembb_flush", "wait"}});
+  EXPECT_TRUE(same(read_real_file(test_path()), noise(1, 3000)));
+  for (const int size : {0, 3000}) ok(MPI_File_set_size(file, size));
+  EXPECT_TRUE(same(read_real_file(test_path()), Bytes(3000)));
+  file.close();
+}
+
 // The new file may get the inode number of the old one.
 TEST_P(CachedClients, ANameIsDeletedAndCreatedAgain) {
   for (int round = 0; round < 3; ++round) {
