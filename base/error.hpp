@@ -30,6 +30,7 @@ enum class Cause {
   kUnsupportedOperation,
   kUnsupportedRepresentation,
   kUnreachable,  // An agent is.
+  kDamaged,      // A log is.
 };
 
 // The one error type. Its text names the file or the setting, and the cause.

@@ -73,6 +73,16 @@ bool parse_rate(std::string_view text, Settings& settings) {
   return rate.has_value();
 }
 
+template <uint32_t Settings::* kField, uint32_t kLeast, uint32_t kMost>
+bool parse_number(std::string_view text, Settings& settings) {
+  const std::string word = lower(text);
+  double number = 0;
+  if (word != "none" && word != "off" && !absl::SimpleAtod(word, &number)) return false;
+  if (!(number >= kLeast && number <= kMost) || number != static_cast<uint32_t>(number)) return false;
+  settings.*kField = static_cast<uint32_t>(number);
+  return true;
+}
+
 bool parse_report(std::string_view text, Settings& settings) {
   Settings yes_or_no;
   if (!parse_switch<&Settings::enable>(text, yes_or_no)) {
@@ -84,7 +94,7 @@ bool parse_report(std::string_view text, Settings& settings) {
 
 using enum Setting::Scope;
 
-constexpr std::array<Setting, 9> kTable{{
+constexpr std::array<Setting, 11> kTable{{
     {"path", kParameter, "a devdax device, or a directory on fsdax, NVMe or tmpfs",
      "Where the node's pool lives. A pool under a named path outlives the job and is reused. Without a path, the pool "
      "is in /dev/shm, and a clean job removes it",
@@ -103,6 +113,14 @@ constexpr std::array<Setting, 9> kTable{{
      parse_choice<&Settings::flush, kFlushes>, show_choice<&Settings::flush, kFlushes>},
     {"drain_rate", kBoth, "none, or bytes a second, such as 200M or 1.5GiB/s", "Cap on a node's background drain",
      parse_rate, [](const Settings& s) { return s.drain_rate == 0 ? "none" : std::to_string(s.drain_rate); }},
+    {"redundancy", kBoth, "0, 1 or 2",
+     "How many lost nodes of a set the data survives that a sync or close has left in the logs",
+     parse_number<&Settings::redundancy, 0, 2>, [](const Settings& s) { return std::to_string(s.redundancy); }},
+    {"redundancy_set", kParameter, "a number from 2 to 16",
+     "The most nodes in a set, whose members hold each other's parity. Larger sets take less space, and are likelier "
+     "to lose too many nodes",
+     parse_number<&Settings::redundancy_set, 2, 16>,
+     [](const Settings& s) { return std::to_string(s.redundancy_set); }},
     {"consistency", kBoth, "strict or mpi",
      "With strict, a read sees every write that has returned. With mpi, it sees other nodes' writes only after "
      "sync-barrier-sync, and saves the check",

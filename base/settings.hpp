@@ -21,6 +21,8 @@ struct Settings {
   DrainMode drain = DrainMode::kSync;
   Flush flush = Flush::kNone;
   uint64_t drain_rate = 0;  // 0 for no cap.
+  uint32_t redundancy = 0;
+  uint32_t redundancy_set = 8;
   Consistency consistency = Consistency::kStrict;
   bool enable = true;
   bool require_rdma = false;

@@ -39,8 +39,8 @@ uint64_t DeferredWriter::write_slowly(const Pattern& pattern, const std::byte* d
 }
 
 bool DeferredWriter::begin_writing() {
-  if (writing_ && appender_->log().live()) return true;
-  writing_ = false;
+  if (writing_ && appender_->log().live() && appender_->log().enrolled()) return true;
+  rest();
   // Without an agent to answer for them, other nodes would have to wait for a rank to get at the records.
   const bool spans_nodes = job_.cluster().spans_nodes();
   if (spans_nodes && !job_.agent().serves_other_nodes()) return false;
@@ -69,7 +69,9 @@ bool DeferredWriter::begin_writing() {
 bool DeferredWriter::get_room(const Pattern& pattern) {
   keep_up();
   FileLog& log = appender_->log();
-  if (appender_->grow(pattern) || !log.live()) return true;
+  const bool grown = appender_->grow(pattern);
+  if (grown && log.is_member()) keep_parity_up();
+  if (grown || !log.live() || !log.enrolled()) return true;
 
   const Counters::Timer timer(file_->counters(), kNanosecondsBlocked);
   if (log.frozen()) {
@@ -83,6 +85,14 @@ bool DeferredWriter::get_room(const Pattern& pattern) {
   if (appender_->grow(pattern)) return true;  // It was frozen a moment ago.
   file_->counters().add(kPoolFull, 1);
   return make_room(job_) || appender_->grow(pattern);
+}
+
+void DeferredWriter::keep_parity_up() {
+  constexpr uint64_t kBatch = 16 * kMiB;
+  const uint64_t intake = appender_->log().entry().intake;
+  if (intake - covered_intake_ < std::min(kBatch, job_.pool().geometry().size / 16)) return;
+  covered_intake_ = intake;
+  job_.background().protect(*file_);
 }
 
 void DeferredWriter::keep_up() {

@@ -35,6 +35,7 @@ class DeferredWriter {
   bool begin_writing();
   bool get_room(const Pattern& pattern);
   void keep_up();
+  void keep_parity_up();
 
   Job& job_;
   const std::shared_ptr<BufferedFile>& file_;
@@ -44,7 +45,8 @@ class DeferredWriter {
   DrainMode mode_ = DrainMode::kSync;
   BackgroundDrain::Order keep_up_;
   std::optional<Appender> appender_;
-  bool writing_ = false;  // Counted among the log's writers.
+  uint64_t covered_intake_ = 0;  // The log's, when parity was last asked for.
+  bool writing_ = false;         // Counted among the log's writers.
 };
 
 }  // namespace pmembb

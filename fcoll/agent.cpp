@@ -2,6 +2,7 @@
 
 #include "fcoll/background_orders.hpp"
 #include "fcoll/burst_watch.hpp"
+#include "fcoll/parity_behind.hpp"
 #include "rma/channel_server.hpp"
 
 namespace pmembb {
@@ -20,7 +21,8 @@ struct AgentParts {
               directory.spans_nodes() ? RealFile::Writers::kSeveralNodes : RealFile::Writers::kThisNode),
         channel(directory),
         holders(pool, directory, files, channel),
-        background(holders) {}
+        background(holders),
+        parity(holders) {}
 
   Pool pool;
   BurstWatch bursts;
@@ -28,6 +30,7 @@ struct AgentParts {
   Channel channel;
   Holders holders;
   BackgroundDrain background;
+  ParityBehind parity;
 };
 
 class Agent : public ChannelServer::Service {
@@ -65,7 +68,7 @@ class Agent : public ChannelServer::Service {
   int time_to_next_look() {
     if (ranks_.any_ended() && !ranks_.any_connected()) return kDyingTickMilliseconds;
     if (opened_ && !parts().bursts.empty()) return kBurstTickMilliseconds;
-    return opened_ && parts().files.size() != 0 ? kFileTickMilliseconds : -1;
+    return opened_ && (watches_members_ || parts().files.size() != 0) ? kFileTickMilliseconds : -1;
   }
 
   void look() {
@@ -74,6 +77,7 @@ class Agent : public ChannelServer::Service {
     if (const uint64_t now = nanoseconds(); now - closed_files_at_ >= kSecond / 20) {
       closed_files_at_ = now;
       close_files_without_logs();
+      failure_of([&] { note_signs_of_life(parts().pool); });
     }
   }
 
@@ -89,6 +93,7 @@ class Agent : public ChannelServer::Service {
   std::string obey(const AgentOrder& order, Descriptor descriptor) {
     if (order.has_nics) directory_.set_has_nics(true);
     if (order.kind == AgentOrder::kNothing || order.kind == AgentOrder::kAskNothing) return "";
+    if (order.kind == AgentOrder::kWatchMembers) return watches_members_ = parts().pool.has_members(), "";
     if (order.kind == AgentOrder::kWatchBursts) return parts().bursts.add(std::move(descriptor)), "";
     if (order.kind == AgentOrder::kAskCounts) return pack_counts(parts().files);
     FileTable& files = parts().files;
@@ -100,6 +105,7 @@ class Agent : public ChannelServer::Service {
     if (log && !file && order.kind == AgentOrder::kDrain) file = files.add(*log, log->path());
     if (!file) return "";
     if (log && order.kind == AgentOrder::kDrain) parts().background.start(file, *log, order.drain);
+    if (order.kind == AgentOrder::kProtect) parts().parity.notify(file);
     if (log && order.kind == AgentOrder::kSetRate) parts().background.set_rate(*log, order.drain.rate);
     if (order.kind == AgentOrder::kForgetFailure) file->set_failure(std::nullopt);
     return order.kind == AgentOrder::kAskFailure ? pack_failure(*file) : "";
@@ -113,7 +119,8 @@ class Agent : public ChannelServer::Service {
   void part_with(uint64_t client) override { parts().holders.service().part_with(client); }
   bool tick() override {
     close_files_without_logs();  // Calls open files by their names.
-    return parts().holders.service().tick();
+    const bool holds = parts().holders.service().tick();
+    return note_signs_of_life(parts().pool) || holds;
   }
 
   const AgentSetup& setup_;
@@ -121,6 +128,7 @@ class Agent : public ChannelServer::Service {
   const uint64_t started_at_ = nanoseconds();
   RankLinks ranks_;
   uint64_t closed_files_at_ = 0;
+  bool watches_members_ = false;
   std::mutex opening_;
   std::atomic<bool> opened_ = false;
   std::optional<AgentParts> parts_;

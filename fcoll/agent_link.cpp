@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -85,12 +86,16 @@ void read_fully(int descriptor, std::span<char> rest) {
 
 Descriptor new_socket() { return Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
 
-// The components are in PREFIX/lib/openmpi, or are linked to from Open MPI's own folder.
+// The components are in PREFIX/lib/openmpi, or are linked to from Open MPI's own folder. The command is in PREFIX/bin.
 std::string agent_program() {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&agent_program), &library);
-  return (std::filesystem::canonical(library.dli_fname).parent_path() / "../../libexec/pmembb-agent")
-      .lexically_normal();
+  Dl_info program{};
+  dladdr(reinterpret_cast<void*>(getauxval(AT_PHDR)), &program);
+  const std::filesystem::path prefix = library.dli_fbase == program.dli_fbase
+                                           ? std::filesystem::canonical("/proc/self/exe") / "../.."
+                                           : std::filesystem::canonical(library.dli_fname) / "../../..";
+  return (prefix / "libexec/pmembb-agent").lexically_normal();
 }
 
 // Runs `work`, which returns 0 or an errno value, in a child that ends at once. The program gets no SIGCHLD for such

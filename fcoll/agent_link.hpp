@@ -19,10 +19,12 @@ struct AgentSetup {
 struct AgentOrder {
   enum Kind : uint64_t {
     kNothing,
-    // These three come with the file's descriptor.
+    kWatchMembers,  // The pool has some from an earlier job.
+    // These four come with the file's descriptor.
     kWatchBursts,
     kShare,
     kDrain,
+    kProtect,
     kSetRate,
     kForgetFailure,
     // These three are answered.
@@ -34,7 +36,7 @@ struct AgentOrder {
   Kind kind = kNothing;
   FileId file;
   BackgroundDrain::Order drain;
-  bool has_nics = false;  // With kShare and kDrain: as the rank's directory says.
+  bool has_nics = false;  // With a descriptor: as the rank's directory says.
   uint64_t number = 0;    // An answer begins with it.
 };
 
@@ -52,7 +54,6 @@ class AgentLink {
 
   // Starts the agent if the node has none. False if it cannot be had.
   bool connect();
-  bool job_has_nics() const { return directory_.has_nics(); }
   // Whether, beyond that, other nodes can reach it.
   bool serves_other_nodes() { return connect() && has_port(); }
   // False if no agent can take the file.

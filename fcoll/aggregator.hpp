@@ -13,6 +13,7 @@ struct Aggregation {
     DrainHints hints;
     FileOffset end = kEndOfLog;   // Only bytes below this offset are written.
     FileOffset size = kEndOfLog;  // The real file's, where a truncation may have cut logged bytes away.
+    uint64_t has_members = 0;     // Their bytes must outlast the node that writes them, before their parity goes.
   };
 
   Terms terms;

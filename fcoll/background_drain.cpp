@@ -1,6 +1,7 @@
 #include "fcoll/background_drain.hpp"
 
 #include "fcoll/drain_behind.hpp"
+#include "fcoll/mending.hpp"
 #include "logstore/drain/node_drain.hpp"
 #include "logstore/drain/pace.hpp"
 
@@ -83,6 +84,7 @@ bool BackgroundDrain::attempt(Task& task) {
     task.order.goal = Goal::kKeepUp;
   });
   if (!failure) return done;
+  if (repair_after(*failure, holders_, holders_.channel(), *task.file)) return false;
   // A drain that merely runs ahead of a sync leaves the report to it. The end of a job is no failure of its drain.
   Error error = task.file->drain_error(*failure);
   failure_of([&] {
@@ -113,7 +115,7 @@ bool BackgroundDrain::serve(Task& task) {
     task.due = earliest;
     return false;
   }
-  if (task.file->abandoned()) {
+  if (!log.is_member() && task.file->abandoned()) {
     task.file->discard(log);
     return true;
   }

@@ -32,7 +32,13 @@ std::optional<Error> unpack_error(std::string_view bytes) {
 
 void BackgroundOrders::share(const BufferedFile& file) {
   shared_ = true;
-  agent_.hand_over({AgentOrder::kShare, file.real().id(), {}, agent_.job_has_nics()}, file.real().descriptor());
+  hand_over(AgentOrder::kShare, file);
+}
+
+void BackgroundOrders::protect(const BufferedFile& file) { hand_over(AgentOrder::kProtect, file); }
+
+void BackgroundOrders::hand_over(AgentOrder::Kind kind, const BufferedFile& file, const BackgroundDrain::Order& order) {
+  agent_.hand_over({kind, file.real().id(), order, directory_.has_nics()}, file.real().descriptor());
 }
 
 void BackgroundOrders::start(const BufferedFile& file, const BackgroundDrain::Order& order) {
@@ -42,7 +48,7 @@ void BackgroundOrders::start(const BufferedFile& file, const BackgroundDrain::Or
   Word& requests = log->entry().background_requests;
   // An agent that has the task already keeps looking at the log.
   if (requests.add(1) != 0 && order.goal == BackgroundDrain::Goal::kKeepUp && !is_pressing(*log)) return;
-  agent_.hand_over({AgentOrder::kDrain, file.real().id(), order, agent_.job_has_nics()}, file.real().descriptor());
+  hand_over(AgentOrder::kDrain, file, order);
 }
 
 void BackgroundOrders::set_rate(const BufferedFile& file, uint64_t rate) {

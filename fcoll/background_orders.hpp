@@ -9,11 +9,17 @@ namespace pmembb {
 // files. Only the last two functions wait for the agent. Thread-safe.
 class BackgroundOrders {
  public:
-  BackgroundOrders(Pool& pool, AgentLink& agent, FileTable& files)
-      : pool_(pool), agent_(agent), files_(files), earlier_failures_(pool.state().background_failures) {}
+  BackgroundOrders(Pool& pool, const Directory& directory, AgentLink& agent, FileTable& files)
+      : pool_(pool),
+        directory_(directory),
+        agent_(agent),
+        files_(files),
+        earlier_failures_(pool.state().background_failures) {}
 
   // Gives the agent a file that has a deferred log, so that it can answer for it whatever happens to its name.
   void share(const BufferedFile& file);
+  // Has parity computed for what the file's set has written so far.
+  void protect(const BufferedFile& file);
   void start(const BufferedFile& file, const BackgroundDrain::Order& order);
   void set_rate(const BufferedFile& file, uint64_t rate);
   // The drain ends soon. Whoever takes the log's drain lock afterwards knows that it has.
@@ -27,9 +33,11 @@ class BackgroundOrders {
   void collect_counts();
 
  private:
+  void hand_over(AgentOrder::Kind kind, const BufferedFile& file, const BackgroundDrain::Order& order = {});
   bool any_failed() const { return pool_.state().background_failures != earlier_failures_; }
 
   Pool& pool_;
+  const Directory& directory_;
   AgentLink& agent_;
   FileTable& files_;
   const uint64_t earlier_failures_;

@@ -54,7 +54,9 @@ void BackgroundShare::run() {
     return await_rate(log_.pool(), next.size(), rate) && !file_->truncated_below(aggregator_.aggregation().terms.size);
   };
   failure_ = failure_of([&] {
-    done_ = aggregator_.write(best_bids_, proceed, [&](bool out_of_reach) { file_->secure_drained(out_of_reach); });
+    done_ = aggregator_.write(best_bids_, proceed, [&](bool out_of_reach) {
+      file_->secure_drained(out_of_reach || aggregator_.aggregation().terms.has_members != 0);
+    });
   });
   writing_ = false;
 }

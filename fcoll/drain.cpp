@@ -9,6 +9,7 @@ namespace {
 
 // Drains this node's log without stopping anyone's writes. False if it overlaps another, and needs a joint drain.
 bool drain_node(Job& job, BufferedFile& file, FileLog log, const NodeDrain& order) {
+  if (log.is_member()) return false;
   if (file.abandoned()) {
     file.discard(log);
     return true;
@@ -90,6 +91,14 @@ void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, c
                                      file.real().truncate(size);
                                      job.pool().state().local_changes.add(1);
                                    }});
+}
+
+void disband_if_idle(Job& job, const Route& route, BufferedFile& file) {
+  failure_of([&] {
+    const auto log = job.pool().knows_of_deferred_logs() ? file.log() : std::nullopt;
+    if (log && log->is_member() && (log->segments().empty() || file.abandoned()))
+      finish_interrupted_drain(job.holders(), route, file);
+  });
 }
 
 bool make_room(Job& job) {

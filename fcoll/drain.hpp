@@ -17,6 +17,10 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
 // Makes the real file `size` bytes long, and drops what is logged beyond that.
 void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
 
+// Removes the members of a file that nobody has open, if they are empty or it has been deleted. It is for one rank, and
+// leaves them to a later drain if it fails.
+void disband_if_idle(Job& job, const Route& route, BufferedFile& file);
+
 // Frees log space by draining the oldest data on this node, of whichever file. False if it could free none.
 bool make_room(Job& job);
 

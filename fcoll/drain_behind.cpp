@@ -30,7 +30,9 @@ class AgentsDrain {
           std::min(terms.hints.cb_buffer_size != 0 ? terms.hints.cb_buffer_size : paced, paced);
     }
     for (const Holding& holding : aggregation.holdings) {
-      if (keeping_up_ && !holding.bounds.empty()) terms.end = std::min(terms.end, holding.bounds.end);
+      // A stripe is freed as a whole, so members give up all of their records or none.
+      if (keeping_up_ && terms.has_members == 0 && !holding.bounds.empty())
+        terms.end = std::min(terms.end, holding.bounds.end);
     }
     order_.free_below = terms.end;
     if (!verify(terms.end)) return StageOutcome::kGaveWay;

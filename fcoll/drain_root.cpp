@@ -1,7 +1,7 @@
 #include "fcoll/drain_root.hpp"
 
 #include "base/bytes.hpp"
-#include "base/host.hpp"
+#include "fcoll/chartering.hpp"
 
 namespace pmembb {
 
@@ -24,69 +24,66 @@ StageOutcome DrainRoot::lead(DrainStage stage) {
       holders_.pool().state().local_changes.add(1);
       break;
     default:
-      thaw(std::exchange(held_, {}), decided_ && !writing_ ? kNobodyWrites : 0);
+      thaw();
   }
   return StageOutcome::kGoOn;
 }
 
 std::vector<HolderAnswer> DrainRoot::call(HolderStep step, uint64_t argument, const std::string& payload) {
-  return holders_.call(route_, file_, aggregation_.holder_ids(), {step, argument, id_}, payload);
+  return held_.call(aggregation_.holder_ids(), step, argument, payload);
 }
 
-std::vector<HolderAnswer> DrainRoot::call(std::span<const HolderId> ids, HolderStep step, uint64_t argument) {
-  return holders_.call(route_, file_, ids, {step, argument, id_});
+void DrainRoot::thaw() {
+  const uint64_t bits = decided_ && !writing_ ? kNobodyWrites : 0;
+  // A charter that cannot go now goes with the next drain.
+  failure_of([&] {
+    if (bits == 0 || asked_.charters.empty() || !asked_.whole()) return;
+    const Disbanding reason = is_abandoned()    ? Disbanding::kFileDeleted
+                              : order_.disbands ? Disbanding::kIfEmpty
+                                                : Disbanding::kIfEmptyAndClosed;
+    for (const Charter& charter : asked_.charters) {
+      if (charter.terms.mending == 0 || reason == Disbanding::kFileDeleted) disband(held_, asked_, charter, reason);
+    }
+  });
+  held_.release(held_.ids(), bits);
 }
 
-void DrainRoot::thaw(std::span<const HolderId> ids, uint64_t bits) {
-  if (!ids.empty()) holders_.dismiss(route_, file_, asked_, ids, {HolderStep::kThaw, bits, id_});
+// Members do not leave one by one, so it is for a drain to notice that nobody can ever read their data.
+bool DrainRoot::is_abandoned() const {
+  return !asked_.charters.empty() && std::ranges::none_of(reports_, &LogReport::file_open) && file_.abandoned();
 }
 
-// Asks for all of them at once. Returns how many it has got before the first that it has not.
-size_t DrainRoot::hold(std::span<const HolderId> ids, uint64_t patience) {
-  const HolderCall request{order_.behind ? HolderStep::kHoldBehind : HolderStep::kHold, held_.empty() ? 0U : 1U, id_};
-  std::vector<HolderAnswer> answers;
-  const auto failure = holders_.try_call(route_, file_, ids, request, {}, patience, answers);
-  for (size_t i = 0; i < ids.size(); ++i) {
-    if (!answers[i].busy()) held_.push_back(ids[i]);
-  }
-  if (failure) throw Error(*failure);
-  return std::ranges::find_if(answers, &HolderAnswer::busy) - answers.begin();
-}
-
-// Two drains cannot deadlock, because each waits without limit only while it has just the logs before that one in their
-// order. Of the agents that try at once, the one that gets the first log leads. It waits a little for the others, whose
-// own agents may be writing behind the program.
-bool DrainRoot::hold_all() {
-  const uint64_t patience = order_.behind ? kSecond / 2 : kSecond / 10;
-  for (std::span<const HolderId> rest = asked_.all; !rest.empty();) {
-    if (hold(rest.first(1), order_.behind ? 0 : UINT64_MAX) == 0) return false;
-    rest = rest.subspan(1 + hold(rest.subspan(1), patience));
-    if (order_.behind) return rest.empty();
-    const size_t in_order = asked_.all.size() - rest.size();
-    const std::vector<HolderId> beyond(held_.begin() + static_cast<int64_t>(in_order), held_.end());
-    held_.resize(in_order);
-    thaw(beyond, 0);
-  }
-  return true;
+bool DrainRoot::has_current_charters() const {
+  const auto version = [](const Charter& charter) { return charter.terms.version; };
+  return std::ranges::equal(holders_.census(route_, file_).charters, asked_.charters, {}, version, version);
 }
 
 // No log takes a record until all are frozen. So no record after a log's cut is older than one before another's.
 StageOutcome DrainRoot::freeze() {
-  id_ = random_word() % (CheckedWord::kLargest >> kPhaseBits) + 1;
   aggregation_ = {{Striping::of(file_.real()), order_.hints, order_.end}};
   reports_.clear();
   decided_ = false;
   asked_ = holders_.census(route_, file_);
-  if (!hold_all()) return StageOutcome::kGaveWay;
-  for (const auto& [head, payload] : call(held_, HolderStep::kFreeze)) {
+  if (!held_.take(asked_)) return StageOutcome::kGaveWay;
+  for (const auto& [head, payload] : held_.call(held_.ids(), HolderStep::kFreeze)) {
     if (head.report.state != LogState::kFrozen && !is_undecided(head.report.state)) continue;
     unpack(payload, aggregation_.holdings.emplace_back());
     reports_.push_back(head.report);
+    aggregation_.terms.has_members |= head.report.member ? 1 : 0;
   }
   return reports_.empty() ? check() : StageOutcome::kGoOn;
 }
 
 StageOutcome DrainRoot::decide() {
+  if (aggregation_.terms.has_members != 0) {
+    if (!has_current_charters()) return StageOutcome::kNewLog;
+    if (!asked_.whole()) holders_.require_reach(route_, file_);
+    if (!asked_.whole() || (asked_.needs_mending() && !order_.mends && !is_abandoned())) {
+      throw Error(Cause::kFileInUse, "the logs of {} must be rebuilt after the loss of a node; open the file again",
+                  quote(file_.real().path()))
+          .worth_telling();
+    }
+  }
   // The drain that has left a log like this may have begun after this one, and with more logs.
   const auto interrupted = [](const LogReport& log) { return is_undecided(log.state) || log.exposed; };
   if (std::ranges::any_of(reports_, interrupted) && has_new_log()) return StageOutcome::kNewLog;
@@ -99,11 +96,11 @@ StageOutcome DrainRoot::decide() {
   }
   // An earlier drain's aggregators each hold a drain lock until they have stopped. This one must have got them all.
   if (std::ranges::any_of(reports_, &LogReport::exposed)) holders_.require_reach(route_, file_);
-  call(aborting, HolderStep::kAbort);
-  call(committing, HolderStep::kCommit);
-  call(committing, HolderStep::kConclude);
+  held_.call(aborting, HolderStep::kAbort);
+  held_.call(committing, HolderStep::kCommit);
+  held_.call(committing, HolderStep::kConclude);
   decided_ = true;
-  if (order_.only_decides) return StageOutcome::kNothingToFree;
+  if (order_.only_decides || is_abandoned()) return StageOutcome::kNothingToFree;
   if (!file_.real().writable()) file_.real().revalidate();  // A stale size would pass for a truncation.
   aggregation_.terms.size = file_.real().status().size;
   return StageOutcome::kGoOn;
@@ -111,12 +108,10 @@ StageOutcome DrainRoot::decide() {
 
 // A log that this drain has not frozen may be the evidence that the others need, or may need theirs.
 void DrainRoot::require_every_log() {
-  Marks marks(file_.real());
-  const Census census(holders_.pool(), holders_.directory(), route_, file_.real(), marks);
-  census.require_whole(file_.real(), marks);
+  const Census census = holders_.require_reach(route_, file_);
   std::vector<HolderId> others;
   std::ranges::set_difference(census.all, asked_.all, std::back_inserter(others));
-  for (const HolderAnswer& answer : call(others, HolderStep::kDescribe)) {
+  for (const HolderAnswer& answer : held_.call(others, HolderStep::kDescribe)) {
     if (!is_undecided(answer.head.report.state)) continue;
     throw Error(Cause::kFileInUse, "another job died while it was draining {}; open the file again",
                 quote(file_.real().path()))
@@ -141,12 +136,11 @@ StageOutcome DrainRoot::check() {
   if (damage_) throw Error(*damage_);
   if (order_.then) order_.then();
   if (reports_.empty() || !frees) return StageOutcome::kNothingToFree;
-  if (order_.then) file_.secure_drained();
+  if (order_.then) file_.secure_drained(aggregation_.terms.has_members != 0);
   return StageOutcome::kGoOn;
 }
 
-void finish_interrupted_drain(Holders& holders, const Route& route, BufferedFile& file) {
-  const JointDrain order{.only_decides = true};
+void finish_interrupted_drain(Holders& holders, const Route& route, BufferedFile& file, const JointDrain& order) {
   DrainRoot root(holders, route, file, order);
   const auto failure = failure_of([&] { run_stages([&](DrainStage stage) { return root.lead(stage); }); });
   if (failure) throw file.explained(*failure);

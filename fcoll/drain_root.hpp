@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fcoll/aggregator.hpp"
+#include "fcoll/held_logs.hpp"
 
 // What the root of a joint drain does, be it a rank or an agent. Nothing here calls MPI unless the route does.
 namespace pmembb {
@@ -18,6 +19,10 @@ struct JointDrain {
   bool salvage = false;
   // The records go only after an fsync, whatever the medium.
   bool synced = false;
+  // It is there to rebuild what the logs lack. Any other refuses them until that has been done.
+  bool mends = false;
+  // It disbands charters whose members are empty, even if the file is open.
+  bool disbands = false;
   DrainHints hints;
   // Told, from 0 to 1, how far this rank has got.
   std::function<void(double)> progress;
@@ -28,7 +33,7 @@ struct JointDrain {
 class DrainRoot {
  public:
   DrainRoot(Holders& holders, const Route& route, BufferedFile& file, const JointDrain& order)
-      : holders_(holders), route_(route), file_(file), order_(order) {}
+      : holders_(holders), route_(route), file_(file), order_(order), held_(holders, route, file, order.behind) {}
 
   // Takes any stage but writing.
   StageOutcome lead(DrainStage stage);
@@ -39,26 +44,28 @@ class DrainRoot {
   void verify();
   // Says whether an aggregator might be writing, so that thawing must leave the logs exposed.
   void set_writing(bool writing) { writing_ = writing; }
+  HeldLogs& held() { return held_; }
+  const std::vector<LogReport>& reports() const { return reports_; }
+  Census& census() { return asked_; }
+  // Whether the logs that it holds are still those that the file's charters list.
+  bool has_current_charters() const;
 
  private:
-  std::vector<HolderAnswer> call(std::span<const HolderId> ids, HolderStep step, uint64_t argument = 0);
-  size_t hold(std::span<const HolderId> ids, uint64_t patience);
-  bool hold_all();
-  void thaw(std::span<const HolderId> ids, uint64_t bits);
   bool has_new_log() const { return !std::ranges::includes(asked_.all, holders_.of(route_, file_)); }
   StageOutcome freeze();
   StageOutcome decide();
   void require_every_log();
   StageOutcome check();
+  bool is_abandoned() const;
+  void thaw();
 
   Holders& holders_;
   const Route& route_;
   BufferedFile& file_;
   const JointDrain& order_;
 
-  uint64_t id_ = 0;
   Census asked_;
-  std::vector<HolderId> held_;
+  HeldLogs held_;
   Aggregation aggregation_;         // Of those that are frozen.
   std::vector<LogReport> reports_;  // Of the same.
   bool decided_ = false;
@@ -67,8 +74,9 @@ class DrainRoot {
 };
 
 // Puts the file's logs right after a process has failed or died in the middle of a step. The caller holds no drain
-// lock.
-void finish_interrupted_drain(Holders& holders, const Route& route, BufferedFile& file);
+// lock. Like any drain, it also disbands the charters that are of no further use.
+void finish_interrupted_drain(Holders& holders, const Route& route, BufferedFile& file,
+                              const JointDrain& order = {.only_decides = true});
 
 // Runs `work` on the logs at `ids`. Whenever it meets one in the middle of a step, that is finished, and `work` runs
 // again. With `decides`, the step may be a joint drain's, and the caller holds no drain lock.

@@ -28,14 +28,17 @@ LogReport LogReport::of(const FileLog& log) {
   if (!log.exists()) return {};
   const std::vector<Segment> segments = log.segments();
   const auto stays = [&](const Segment& segment) { return planned_limit(log.entry(), segment.entry()) != kEndOfLog; };
+  const bool in_use = log.in_use_by_running_job();
   return {.state = log.state(),
           .joint_drain = joint_drain_of(log.entry()),
           .has_segments = !segments.empty(),
           .has_later_segments = std::ranges::any_of(segments, stays),
           .exposed = log.exposed(),
-          .in_use = log.in_use_by_running_job(),
+          .in_use = in_use,
           .independent = log.entry().independent != 0,
-          .of_another_job = log.has_records_of_another_job()};
+          .of_another_job = log.has_records_of_another_job(),
+          .in_use_elsewhere = in_use && log.entry().job != log.pool().job(),
+          .member = log.is_member()};
 }
 
 bool commits(const LogReport& log, std::span<const LogReport> all) {

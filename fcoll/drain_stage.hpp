@@ -38,7 +38,10 @@ struct LogReport {
   bool exposed = false;
   bool in_use = false;
   bool independent = false;
-  bool of_another_job = false;  // Some of its records are not those of the job that asks.
+  bool of_another_job = false;    // Some of its records are not those of the job that asks.
+  bool in_use_elsewhere = false;  // Another job than the one that asks answers for it.
+  bool member = false;
+  bool file_open = false;  // On a member's node.
 
   static LogReport of(const FileLog& log);
 };

@@ -71,8 +71,9 @@ void Holders::dismiss(const Route& route, const BufferedFile& file, const Census
   std::vector<HolderId> followers;
   std::vector<HolderId> others;
   for (const HolderId& id : ids) {
-    (census.unreachable_marks.empty() && !std::ranges::binary_search(census.marked, id) ? followers : others)
-        .push_back(id);
+    const bool follows = !census.homes.empty() && census.unreachable_marks.empty() &&
+                         std::ranges::binary_search(census.all, id) && !std::ranges::binary_search(census.marked, id);
+    (follows ? followers : others).push_back(id);
   }
   std::optional<Error> failure;
   std::vector<HolderAnswer> answers;
@@ -108,11 +109,11 @@ std::optional<std::string> HolderService::offer_home(const Request& request) {
     if (log->enrolled()) return;
     const auto lock = DrainLock::try_take(*log, false);
     busy = !lock;
-    if (busy || !log->live() || log->enrolled() || log->home()) return;
+    if (busy || !log->live() || log->enrolled() || log->home() || log->is_member()) return;
     log->entry().mode = static_cast<uint64_t>(mode);
     file->mark(*log, describe_company(holders_.directory()));
   });
-  const bool is_home = log->enrolled() && !log->home();
+  const bool is_home = log->enrolled() && !log->home() && !log->is_member();
   if (log->add_writers(-1) && !is_home) file->remove_if_unused(*log, BufferedFile::Notice::kNote);
   if (failure) throw Error(*failure);
   if (busy) return std::nullopt;
@@ -124,7 +125,7 @@ std::string HolderService::enrol(const Request& request) {
   Follower follower{};
   unpack(request.payload, follower);
   // Another job that has the log may be unable to reach this job's other nodes.
-  if (!log.live() || log.entry().job != pool_.job() || log.home()) return "";
+  if (!log.live() || log.entry().job != pool_.job() || log.home() || log.is_member()) return "";
   // The follower's syncs may never come to this node.
   if (log.entry().real_file_unsynced != 0) file_of(log, request.path)->persist_mark(log);
   log.entry().independent = 0;

@@ -118,7 +118,7 @@ void FileTable::review(const std::shared_ptr<BufferedFile>& file) {
   // A closed file's bursts are this process's concern only if it has failed to drain them.
   for (const auto& log : {file->log(), file->failure() ? file->burst_log() : std::nullopt}) {
     if (!log) continue;
-    if (!file->abandoned()) {
+    if (log->is_member() || !file->abandoned()) {
       file->remove_if_unused(*log);
     } else if (const auto lock = DrainLock::try_take(*log, true)) {
       file->discard(*log);

@@ -4,9 +4,11 @@
 
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/drain.hpp"
+#include "fcoll/protection.hpp"
 #include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/witness.hpp"
+#include "logstore/log/membership.hpp"
 
 namespace pmembb {
 namespace {
@@ -42,12 +44,35 @@ void leave_for_later(Job& job, BufferedFile& file) {
   auto log = log_of_this_job(file);
   if (!log) return;
   bool independent = false;
-  failure_of([&] { independent = !job.holders().overlap(job.self(), file, *log); });  // It is only a shortcut.
-  log->set_path(file.real().path());
+  // It is only a shortcut.
+  failure_of([&] { independent = !log->is_member() && !job.holders().overlap(job.self(), file, *log); });
+  // A member that finds its file in its own folder, and no mark, takes itself for left behind.
+  if (!log->is_member() || file.real().is_in_folder_of(log->path()) || Marks::fresh(file.real()).lead_to(*log))
+    log->set_path(file.real().path());
   file.record_modified(*log);
   log->entry().independent = independent;
+  if (log->is_member() && log->entry().own_changes == 0) log->entry().own_change_began = 0;
   job.pool().medium().persist(log->entry());
   outlast_modification_time(file, *log);
+}
+
+// For a file that the program has not closed.
+void protect_the_rest(Job& job, BufferedFile& file) {
+  const auto log = file.opened_by_program() ? file.log() : std::nullopt;
+  if (!log || !log->is_member() || !file.real().writable()) return;
+  uint64_t bytes = 0;
+  for (const Segment& segment : log->segments()) bytes += segment.entry().bytes;
+  bool safe = bytes <= Membership(*log).protected_bytes();
+  failure_of([&] { safe = safe || protect(job.holders(), file, Membership(*log).read()); });
+  if (!safe) drain(job, job.self(), file, Thoroughness::kWhole);
+}
+
+// A node may have a log for its set's sake, without any of its ranks having opened the file.
+void add_files_of_members(Job& job) {
+  for (const FileLog& log : FileLog::all(job.pool())) {
+    const bool unclaimed = log.is_member() || (!log.holds_bursts() && log.entry().enrolment == 0);
+    if (unclaimed && log.entry().job == job.pool().job()) failure_of([&] { job.files().add(log, log.path()); });
+  }
 }
 
 bool has_deferred_logs(Pool& pool) { return !std::ranges::all_of(FileLog::all(pool), &FileLog::holds_bursts); }
@@ -81,8 +106,11 @@ void finish_for_dead_jobs(Job& job) {
   // Opening one of their files tries again, and reports.
   failure_of(
       [&] { bursts.emplace(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](auto&) { return leads; }); });
-  std::array<uint64_t, 2> opinion = bursts ? bursts->opinion() : std::array<uint64_t, 2>{};
-  job.cluster().world().reduce(opinion, MPI_MAX);
+  const auto [first, second] = bursts ? bursts->opinion() : std::array<uint64_t, 2>{};
+  std::array<uint64_t, 3> words{first, second, job.settings().redundancy != 0 || job.pool().has_members()};
+  job.cluster().world().reduce(words, MPI_MAX);
+  if (words[2] != 0) job.start_agents_for_members();
+  const std::array opinion{words[0], words[1]};
   if (opinion == std::array<uint64_t, 2>{}) return;
   if (bursts) {
     bursts->agree(opinion);
@@ -96,6 +124,7 @@ std::vector<FailedDrain> finish(Job& job) {
   job.bursts().end_all();
   const Communicator& world = job.cluster().world();
   const bool any_files = end_background_drains(job);
+  if (job.cluster().leads_node()) add_files_of_members(job);
   if (job.cluster().leads_node()) reclaim_empty_logs(job);
   if (!any_files) return {};
 
@@ -141,6 +170,11 @@ std::vector<FailedDrain> finish(Job& job) {
   for (const auto& item : items) {
     if (has_failed(*item.file) || !may_be_due(*item.file)) continue;
     attempt(*item.file, [&] { drain(job, job.self(), *item.file, Thoroughness::kWhole, item.hints); });
+  }
+  for (const auto& item : items) {
+    if (!has_failed(*item.file)) attempt(*item.file, [&] { protect_the_rest(job, *item.file); });
+    const bool answers_for_it = item.open_id != 0 ? job.was_root_of(item.open_id) : item.file->real().writable();
+    if (answers_for_it && item.file->opened_by_program()) disband_if_idle(job, job.self(), *item.file);
   }
   world.barrier();
   for (const auto& item : job.files().items()) {

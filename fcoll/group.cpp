@@ -43,6 +43,12 @@ Group::Group(Cluster& cluster, Communicator comm) : cluster_(&cluster), comm_(st
   place_on_node_ = std::ranges::find(mine->second, self) - mine->second.begin();
 }
 
+std::vector<uint32_t> Group::nodes() const {
+  std::vector<uint32_t> nodes(members_.size());
+  std::ranges::transform(members_, nodes.begin(), [](const auto& item) { return item.first; });
+  return nodes;
+}
+
 int Group::contact(uint32_t node) const {
   const std::vector<int>& ranks = members_.at(node);
   return ranks[place_on_node_ % ranks.size()];

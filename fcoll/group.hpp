@@ -37,6 +37,8 @@ class Group : public Route {
   bool leads_node() const { return place_on_node_ == 0; }
 
   bool has_member_on(uint32_t node) const { return members_.contains(node); }
+  // Sorted.
+  std::vector<uint32_t> nodes() const;
 
   RemotePool* pool_of(uint32_t node) const override;
   Reply ask(uint32_t node, std::string_view request) const override;

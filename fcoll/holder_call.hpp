@@ -37,6 +37,10 @@ enum class HolderStep : uint64_t {
   kFinishChange,  // That a process has died in.
   kCheckTables,
 
+  // These two find the node's log by the FileId in the payload. The first creates it if need be, and answers with its
+  // LogAddress, or with nothing. The second answers with the SetEntry of each member that it has.
+  kJoin,
+  kDescribeSets,
   // Answers with the LogAddress of the node's log of a file, which it creates and marks if need be, or with nothing if
   // that cannot be a home. The payload is the FileId and the DrainMode, so there is no need for a slot and a token.
   kOfferHome,
@@ -71,13 +75,28 @@ enum class HolderStep : uint64_t {
   kCommit,
   kAbort,
   kConclude,
-  kThaw,  // The argument may have either of the two bits below.
+  kThaw,  // The argument may have any of the bits below.
+
+  // For members, in member_steps.cpp. The first two answer with nothing if they fail.
+  kEnlist,       // Makes a new log a member of the SetEntry in the payload.
+  kKeepCharter,  // Answers with the segment of the copy. The argument is the version that the file's mark names.
+  kSeat,         // Confirms it with the SetEntry in the payload.
+  kUnseat,       // The argument is the version whose mark is about to go.
+  kSurvey,       // The argument may have the bits kSealFirst and kVerifyFirst.
+  kCombine,      // Answers with an outcome for each Combination.
+  kAcknowledge,
+  kDropParity,
 };
 
 // No aggregator is left, of this drain or an earlier one.
 inline constexpr uint64_t kNobodyWrites = 1;
 // A follower that leaves waits for kFinishLeaving.
 inline constexpr uint64_t kRootStrikesOff = 2;
+// The member's charter has lost its mark.
+inline constexpr uint64_t kDisbanded = 4;
+
+inline constexpr uint64_t kSealFirst = 1;
+inline constexpr uint64_t kVerifyFirst = 2;
 
 inline constexpr uint64_t kStopWriting = UINT64_MAX;
 

@@ -49,8 +49,7 @@ std::string HolderService::serve(std::string_view bytes, uint64_t client) {
     // A mark may name a slot that a smaller pool no longer has. No log has the greatest token.
     const bool possible = id.slot < pool_.geometry().file_count && id.token != 0;
     request.log = FileLog(pool_, possible ? id.slot : 0, possible ? id.token : UINT64_MAX);
-    if (auto payload = take_step(request))
-      answer = {{Outcome::kDone, {}, LogReport::of(request.log)}, std::move(*payload)};
+    if (auto payload = take_step(request)) answer = {{Outcome::kDone, {}, report_on(request.log)}, std::move(*payload)};
   });
   if (failure) {
     constexpr size_t kLongestText = 4 * kKiB;
@@ -74,6 +73,8 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   if (step == kFinishChange && log.exists()) log.finish_interrupted_change();
   if (step == kCheckTables || (step == kAdopt && request.call.argument == 0)) pool_.require_sound_tables();
   if (step <= kCheckTables) return "";
+  if (step == kJoin) return join(request);
+  if (step == kDescribeSets) return describe_sets(request);
   if (step == kOfferHome) return offer_home(request);
   if (step == kFinishLeaving) return finish_leaving(request), "";
   if (step == kEnrol) return enrol(request);
@@ -83,26 +84,28 @@ std::optional<std::string> HolderService::take_step(Request& request) {
     return taken ? std::optional<std::string>("") : std::nullopt;
   }
 
-  const auto is_asked_for = [&](const Hold& hold) {
-    return hold.log.token() == log.token() && hold.joint_drain == request.call.joint_drain;
-  };
-  if (step == kThaw) return release_if(is_asked_for, request.call.argument), "";
-  std::unique_lock guard(mutex_);
-  const auto place = holds_.find(log.token());
-  if (place == holds_.end() || !is_asked_for(*place->second)) {
-    if (step == kFreeze && !log.live()) return "";
-    throw Error(Cause::kIo, "the log of {} is no longer held for this drain", quote(request.path));
-  }
-  const std::shared_ptr<Hold> hold = place->second;
-  hold->silent_ticks = 0;
-  guard.unlock();
-  return take_held_step(request, *hold);
+  const std::shared_ptr<Hold> hold = find_hold(request);
+  if (step == kThaw) return release_if([&](const Hold& one) { return &one == hold.get(); }, request.call.argument), "";
+  if (!hold && step == kFreeze && !log.live()) return "";
+  if (!hold) throw Error(Cause::kIo, "the log of {} is no longer held for this drain", quote(request.path));
+  return step > kThaw ? take_member_step(request) : take_held_step(request, *hold);
+}
+
+std::shared_ptr<HolderService::Hold> HolderService::find_hold(const Request& request) {
+  const std::lock_guard guard(mutex_);
+  const auto place = holds_.find(request.log.token());
+  if (place == holds_.end() || place->second->joint_drain != request.call.joint_drain) return nullptr;
+  place->second->silent_ticks = 0;
+  return place->second;
 }
 
 bool HolderService::take_locked_step(Request& request) {
   FileLog& log = request.log;
-  const auto lock = DrainLock::try_take(log, true);
-  if (!lock || !log.exists()) return lock.has_value();
+  // A root may also ask for these while it has the log held.
+  const bool held = request.call.joint_drain != 0 && find_hold(request) != nullptr;
+  const auto lock = held ? std::nullopt : DrainLock::try_take(log, true);
+  if (!held && !lock) return false;
+  if (!log.exists()) return true;
   const HolderStep step = request.call.step;
   const bool orphan = !log.in_use_by_running_job();
   if (step == HolderStep::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
@@ -114,7 +117,8 @@ bool HolderService::take_locked_step(Request& request) {
   } else if (step == HolderStep::kSetAside && orphan && log.live()) {
     log.recover();
     log.take_step(LogEvent::kSetAside);
-  } else if (step == HolderStep::kDiscard && !pool_.locks().open_elsewhere(log.id().inode)) {
+  } else if (step == HolderStep::kDiscard && (orphan || !log.is_member()) &&
+             !pool_.locks().open_elsewhere(log.id().inode)) {
     const auto file = holders_.files().add(log, request.path);
     if (!file || !file->has_handles()) holders_.files().discard(log, request.path, notice_for(request.call.argument));
   }
@@ -136,10 +140,11 @@ bool HolderService::hold(const Request& request) {
   const bool behind = request.call.step == HolderStep::kHoldBehind;
   const auto file = behind && log.live() ? file_of(log, request.path) : nullptr;
   if (file && nanoseconds() < earliest_drain_behind(*file, log)) return false;
-  if (behind) holders_.channel().open_nic(pool_);
+  if (behind || (log.is_member() && pool_.is_agent_of(pool_.job()))) holders_.channel().open_nic(pool_);
   auto lock =
       behind && request.call.argument == 0 ? DrainLock::take_unless_wanted(log) : DrainLock::try_take(log, true);
   if (!lock || (behind && !pool_.job_alive(pool_.job()))) return false;
+  if (log.live() && log.is_member() && !log.enrolled()) settle_membership(log, request.path, false);
   if (!log.live()) return true;
   auto held = std::make_shared<Hold>(Hold{log, std::move(*lock), request.call.joint_drain, request.client, behind});
   const std::lock_guard guard(mutex_);
@@ -199,15 +204,20 @@ void HolderService::release_if(const std::function<bool(Hold&)>& chosen, uint64_
   std::erase_if(holds_,
                 [&](const auto& item) { return chosen(*item.second) && (released.push_back(item.second), true); });
   guard.unlock();
-  for (const std::shared_ptr<Hold>& hold : released) {
-    FileLog& log = hold->log;
-    hold->share.reset();
-    hold->own_change.reset();
-    if (!log.live()) continue;
-    if ((thaw_bits & kNobodyWrites) != 0) log.set_joint_flag(FileEntry::kExposed, false);
-    if (log.frozen()) log.take_step(LogEvent::kThaw);
-    if (hold->file) hold->file->remove_if_unused(log, notice_for(thaw_bits));
-  }
+  for (const std::shared_ptr<Hold>& hold : released) release(*hold, thaw_bits);
+}
+
+void HolderService::release(Hold& hold, uint64_t thaw_bits) {
+  FileLog& log = hold.log;
+  hold.share.reset();
+  hold.own_change.reset();
+  if (!log.live()) return;
+  if ((thaw_bits & kNobodyWrites) != 0) log.set_joint_flag(FileEntry::kExposed, false);
+  if (log.frozen()) log.take_step(LogEvent::kThaw);
+  if (log.is_member() && !log.enrolled()) return settle_membership(log, log.path(), (thaw_bits & kDisbanded) != 0);
+  // One that was made for a set, and has not joined it, may have had no use for its file yet.
+  const auto file = hold.file || log.enrolled() ? hold.file : holders_.files().find(log.id());
+  if (file) file->remove_if_unused(log, notice_for(thaw_bits));
 }
 
 void HolderService::part_with(uint64_t client) {

@@ -44,11 +44,22 @@ class HolderService {
   std::string enrol(const Request& request);
   std::string strike_off(const Request& request);
   void finish_leaving(const Request& request);
+  // Null unless the log is held for the request's joint drain.
+  std::shared_ptr<Hold> find_hold(const Request& request);
+  void release(Hold& hold, uint64_t thaw_bits);
   bool take_locked_step(Request& request);
   void adopt(FileLog& log, const std::string& path, bool for_operator);
   bool hold(const Request& request);
   std::string take_held_step(const Request& request, Hold& hold);
   std::string verify(const Request& request, Hold& hold);
+  // In member_steps.cpp.
+  std::string join(const Request& request);
+  std::string describe_sets(const Request& request);
+  std::string take_member_step(Request& request);
+  std::string combine(const Request& request);
+  void settle_membership(FileLog log, const std::string& path, bool disbanded);
+  LogReport report_on(const FileLog& log) const;
+
   std::shared_ptr<BufferedFile> file_of(const FileLog& log, const std::string& path);
   void release_if(const std::function<bool(Hold&)>& chosen, uint64_t thaw_bits = 0);
 

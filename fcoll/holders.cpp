@@ -37,7 +37,7 @@ Census Holders::census(const Route& route, const BufferedFile& file, std::option
   if (!pool_.knows_of_deferred_logs()) return {};
   std::vector<HolderId> own = on_this_node(file);
   Census census;
-  if (directory_.spans_nodes()) {
+  if (directory_.spans_nodes() || pool_.has_members()) {
     if (!marks) marks = Marks::fresh(file.real());
     census = Census(pool_, directory_, route, file.real(), *marks);
   }
@@ -56,9 +56,11 @@ Census Holders::census(const Route& route, const BufferedFile& file) const {
   return census(route, file, marks);
 }
 
-void Holders::require_reach(const Route& route, const BufferedFile& file) const {
+Census Holders::require_reach(const Route& route, const BufferedFile& file) const {
   Marks marks(file.real());
-  Census(pool_, directory_, route, file.real(), marks).require_whole(file.real(), marks);
+  Census census(pool_, directory_, route, file.real(), marks);
+  census.require_whole(file.real(), marks);
+  return census;
 }
 
 std::vector<FileLog> Holders::local_logs(std::span<const HolderId> ids) const {
@@ -98,12 +100,12 @@ bool Holders::overlap(const Route& route, const BufferedFile& file, const FileLo
 std::vector<HolderAnswer> Holders::call(const Route& route, const BufferedFile& file, std::span<const HolderId> ids,
                                         const HolderCall& call, const std::string& payload, uint64_t patience) {
   std::vector<HolderAnswer> answers;
-  if (const auto failure = try_call(route, file, ids, call, payload, patience, answers)) throw Error(*failure);
+  if (const auto failure = try_call(route, file, ids, call, {&payload, 1}, patience, answers)) throw Error(*failure);
   return answers;
 }
 
 std::optional<Error> Holders::try_call(const Route& route, const BufferedFile& file, std::span<const HolderId> ids,
-                                       const HolderCall& call, const std::string& payload, uint64_t patience,
+                                       const HolderCall& call, std::span<const std::string> payloads, uint64_t patience,
                                        std::vector<HolderAnswer>& answers) {
   answers.assign(ids.size(), {});
   if (ids.empty()) return std::nullopt;
@@ -114,8 +116,9 @@ std::optional<Error> Holders::try_call(const Route& route, const BufferedFile& f
     std::deque<std::pair<size_t, Route::Reply>> replies;
     for (size_t i = 0; i < ids.size(); ++i) {
       if (!answers[i].busy()) continue;
-      std::string request = HolderService::request(call, ids[i], path, payload);
-      if (ids[i].node != directory_.own_node()) {
+      std::string request =
+          HolderService::request(call, ids[i], path, payloads.empty() ? "" : payloads[i % payloads.size()]);
+      if (ids[i].node != directory_.own_node() || route.leads_to_own_node()) {
         replies.emplace_back(i, route.ask(ids[i].node, request));
       } else {
         replies.emplace_front(i, [this, request = std::move(request)] { return service_.serve(request); });

@@ -29,7 +29,7 @@ class Holders {
   Census census(const Route& route, const BufferedFile& file, std::optional<Marks>& marks) const;
   Census census(const Route& route, const BufferedFile& file) const;
   // Throws if there are such marks. That job's other logs can then not be freed by this one.
-  void require_reach(const Route& route, const BufferedFile& file) const;
+  Census require_reach(const Route& route, const BufferedFile& file) const;
   // Those of either kind on this node.
   std::vector<HolderId> on_this_node(const BufferedFile& file) const;
   // The logs among `ids` that are on this node.
@@ -53,9 +53,10 @@ class Holders {
   std::vector<HolderAnswer> call(const Route& route, const BufferedFile& file, std::span<const HolderId> ids,
                                  const HolderCall& call, const std::string& payload = {},
                                  uint64_t patience = UINT64_MAX);
-  // The same, with the failure returned. Those that have failed count as busy.
+  // The same, with the failure returned. Those that have failed count as busy. `payloads` has none, one for all, or one
+  // for each.
   std::optional<Error> try_call(const Route& route, const BufferedFile& file, std::span<const HolderId> ids,
-                                const HolderCall& call, const std::string& payload, uint64_t patience,
+                                const HolderCall& call, std::span<const std::string> payloads, uint64_t patience,
                                 std::vector<HolderAnswer>& answers);
   // The same for a step in which logs may leave. It strikes the followers among them off their homes' rosters.
   void dismiss(const Route& route, const BufferedFile& file, const Census& census, std::span<const HolderId> ids,

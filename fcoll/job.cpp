@@ -5,6 +5,8 @@
 namespace pmembb {
 namespace {
 
+constexpr uint64_t kRanks = 1 << 20;
+
 std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& settings, std::string_view path_setting,
                                 bool create) {
   PoolOptions options{settings.path, settings.size, 0, static_cast<uint32_t>(world.rank()), false, create};
@@ -40,7 +42,7 @@ Job::Job(Communicator world, const Settings& settings, const MpiLibrary& library
       holders_(*pool_, cluster_.directory(), files_, cluster_.channel()),
       self_(cluster_),
       agent_(*pool_, cluster_.directory(), settings.path, settings.report != ReportFormat::kOff),
-      background_(*pool_, agent_, files_),
+      background_(*pool_, cluster_.directory(), agent_, files_),
       bursts_(*pool_, agent_, cluster_.ranks_on(cluster_.node()).size(), cluster_.spans_nodes()) {
   if (Mailbox* mailbox = cluster_.mailbox()) {
     mailbox->on(Mailbox::kHolderCall, [this](std::string_view request) { return holders_.service().serve(request); });
@@ -55,9 +57,15 @@ Job::Job(Communicator world, const Settings& settings, const MpiLibrary& library
 }
 
 uint64_t Job::next_open_id() {
-  constexpr uint64_t kRanks = 1 << 20;
   last_open_id_.raise(round_down(pool_->clock().now(), kRanks));
   return last_open_id_.add(kRanks) + cluster_.world().rank();
+}
+
+bool Job::was_root_of(uint64_t open_id) const { return std::cmp_equal(open_id % kRanks, cluster_.world().rank()); }
+
+void Job::start_agents_for_members() {
+  if (!cluster_.spans_nodes() || !cluster_.leads_node() || !agent_.connect()) return;
+  if (pool_->has_members()) agent_.tell({AgentOrder::kWatchMembers});
 }
 
 std::vector<std::string> Job::notices() const {

@@ -31,6 +31,9 @@ class Job {
   std::vector<std::string> notices() const;
   // Names a collective open of which this rank is the root. Later ones have greater numbers, and no two the same.
   uint64_t next_open_id();
+  bool was_root_of(uint64_t open_id) const;
+  // For a job in which any node has members, or may get some: each node's agent may be needed, whatever its ranks do.
+  void start_agents_for_members();
 
   const Group& self() const { return self_; }
 

@@ -2,6 +2,7 @@
 
 #include "fcoll/aggregate.hpp"
 #include "fcoll/borrowed_log.hpp"
+#include "fcoll/mending.hpp"
 
 namespace pmembb {
 namespace {
@@ -45,7 +46,8 @@ class GroupDrain {
     });
     group_.at_root([&] { root_.verify(); });
     const auto secure = [&](bool out_of_reach) {
-      file_.secure_drained(order_.synced || (out_of_reach && order_.free_below != 0 && !job_.is_ending()));
+      file_.secure_drained(order_.synced || aggregation.terms.has_members != 0 ||
+                           (out_of_reach && order_.free_below != 0 && !job_.is_ending()));
     };
     const auto failure = aggregate(job_, group_, file_, aggregation, secure, order_.progress);
     group_.meet({}, failure ? std::optional(file_.drain_error(*failure)) : std::nullopt);
@@ -63,8 +65,15 @@ class GroupDrain {
 }  // namespace
 
 void drain_jointly(Job& job, const Group& group, BufferedFile& file, const JointDrain& order) {
-  GroupDrain drain(job, group, file, order);
-  run_stages([&](DrainStage stage) { return drain.run(stage); });
+  for (bool repaired = true; repaired;) {
+    const auto failure = failure_of([&] {
+      GroupDrain drain(job, group, file, order);
+      run_stages([&](DrainStage stage) { return drain.run(stage); });
+    });
+    if (!failure) return;
+    repaired = group.meet({.sum = group.is_root() && repair_after(*failure, job.holders(), group, file)}).sum != 0;
+    if (!repaired) throw Error(*failure);
+  }
 }
 
 }  // namespace pmembb

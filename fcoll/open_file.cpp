@@ -50,7 +50,7 @@ void remove_file(Job& job, const std::string& path) {
   std::optional<Marks> marks;
   if (real) marks.emplace(*real);
   // On NFS, a file that is still open here would only be renamed.
-  if (marks && marks->logs().empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst)) real.reset();
+  if (marks && marks->empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst)) real.reset();
   if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);
   if (!real || !marks) return;
 
@@ -63,6 +63,12 @@ void remove_file(Job& job, const std::string& path) {
   failure_of([&] {
     const Census census(job.pool(), job.cluster().directory(), job.self(), *real, *marks);
     job.holders().dismiss(job.self(), *file, census, census.all, {HolderStep::kDiscard});
+    if (marks->charters().empty()) return;
+    // The members of a running job leave together, once none of them has the file open.
+    const auto stays = [](const HolderAnswer& answer) { return answer.head.report.member; };
+    if (std::ranges::any_of(job.holders().call(job.self(), *file, census.all, {HolderStep::kDescribe}), stays))
+      return finish_interrupted_drain(job.holders(), job.self(), *file);
+    for (const CharterMark& charter : marks->charters()) Marks::remove_charter(*real, charter.lineage);
   });
   job.files().review(file);
 }

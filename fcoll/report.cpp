@@ -71,15 +71,20 @@ std::string report(Job& job) {
     const auto rate =
         static_cast<uint64_t>(1e9 * figures[kBytesDrained] / std::max<uint64_t>(figures[kNanosecondsDraining], 1));
     Json& file = listed.emplace_back(Json{{"path", path}});
-    for (const Counter counter : {kBytesLogged, kBytesDrained, kBytesReadRemotely, kBytesWrittenThrough}) {
+    for (const Counter counter :
+         {kBytesLogged, kBytesDrained, kBytesReadRemotely, kBytesWrittenThrough, kBytesProtected, kBytesRebuilt}) {
       file[kCounterNames[counter].name] = figures[counter];
     }
     file["seconds_blocked"] = blocked;
     file["drain_bytes_per_second"] = rate;
+    const std::string parity = figures[kBytesProtected] + figures[kBytesRebuilt] == 0
+                                   ? ""
+                                   : fmt::format(", protected {}, rebuilt {}", format_bytes(figures[kBytesProtected]),
+                                                 format_bytes(figures[kBytesRebuilt]));
     text += fmt::format(
-        "pmembb: {}: logged {}, drained {} at {}/s, read remotely {}, written through {}, blocked {:.3f} s\n",
+        "pmembb: {}: logged {}, drained {} at {}/s, read remotely {}, written through {}, blocked {:.3f} s{}\n",
         quote(path), format_bytes(figures[kBytesLogged]), format_bytes(figures[kBytesDrained]), format_bytes(rate),
-        format_bytes(figures[kBytesReadRemotely]), format_bytes(figures[kBytesWrittenThrough]), blocked);
+        format_bytes(figures[kBytesReadRemotely]), format_bytes(figures[kBytesWrittenThrough]), blocked, parity);
   }
   for (const std::string& line : advice) text += fmt::format("pmembb: {}\n", line);
   if (job.settings().report == ReportFormat::kText) return text;

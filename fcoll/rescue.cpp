@@ -7,6 +7,7 @@
 #include "base/host.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/joint_drain.hpp"
+#include "fcoll/mending.hpp"
 #include "fcoll/takeover.hpp"
 
 namespace pmembb {
@@ -27,9 +28,10 @@ class Rescuer {
   Rescuer(Job& job, const Group& group, const Rescue& order) : job_(job), group_(group), order_(order) {}
 
   std::vector<RescuedFile> run() {
-    group_.together([&] {
+    const auto failure = failure_of([&] {
       if (group_.leads_node()) reclaim_empty_logs(job_);
     });
+    if (group_.meet({.sum = job_.pool().has_members()}, failure).sum != 0) job_.start_agents_for_members();
     std::map<std::string, RescuedFile> bursts;
     if (order_.into.empty()) bursts = finish_bursts();
     std::vector<RescuedFile> files;
@@ -116,6 +118,10 @@ class Rescuer {
       partial = take_over(job_, group_, *file, Purpose::kOperator) == Inheritance::kPart;
     } else {
       redirect(logs, *file);
+      group_.at_root([&] {
+        if (job_.holders().census(group_, *file).needs_mending())
+          mend(job_.holders(), group_, *file, Mending::kRebuild);
+      });
     }
 
     const uint64_t before = file->counters()[kBytesDrained];

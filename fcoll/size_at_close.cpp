@@ -1,6 +1,7 @@
 #include "fcoll/size_at_close.hpp"
 
 #include "fcoll/joint_drain.hpp"
+#include "fcoll/mending.hpp"
 #include "logstore/drain/node_drain.hpp"
 
 namespace pmembb {
@@ -16,7 +17,7 @@ class SizeAtClose {
   void run() {
     constexpr uint64_t kPersistent = uint64_t{1} << 32;
     auto failure = failure_with_log([&](FileLog& log) { write_first_block(log); });
-    const bool persistent = end_ != 0 && job_.pool().medium().persistent();
+    const bool persistent = end_ != 0 && (job_.pool().medium().persistent() || log_->is_member());
     const Group::Tally all = group_.meet({(in_first_block_ ? 1 : 0) + (persistent ? kPersistent : 0), end_}, failure);
     if (all.opinion == 0) return;
 
@@ -37,6 +38,13 @@ class SizeAtClose {
   // Taking the lock makes a background drain that is under way give way, and so hear of the close.
   template <typename Work>
   std::optional<Error> failure_with_log(Work&& work) {
+    auto failure = attempt(work);
+    const bool repaired = failure && repair_after(*failure, job_.holders(), job_.self(), file_);
+    return repaired ? attempt(work) : failure;
+  }
+
+  template <typename Work>
+  std::optional<Error> attempt(Work& work) {
     return failure_of([&] {
       if (!log_) return;
       despite_interruptions(job_.holders(), job_.self(), file_, {}, [&] {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "fcoll/joint_drain.hpp"
+#include "fcoll/mending.hpp"
 
 namespace pmembb {
 namespace {
@@ -33,7 +34,7 @@ class Takeover {
     file_.real().revalidate();  // A stale size or time would pass for someone else's change.
     status_ = file_.real().status();
 
-    bool inherited = false;
+    bool inherited = census_.needs_mending();
     for (size_t i = 0; i < holder_ids_.size(); ++i)
       inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
     return inherited ? recover(doubted) : kOwnLogs;
@@ -71,6 +72,16 @@ class Takeover {
     job_.holders().strike_off(group_, file_, census_, tokens);
   }
 
+  // Returns whether the logs must be examined again.
+  bool mend_members(bool& unprotected) {
+    if (census_.charters.empty() || purpose_ == Purpose::kBystander || (in_use_elsewhere_ && !census_.needs_mending()))
+      return false;
+    const bool restores = purpose_ == Purpose::kProgram;
+    const Mended mended = mend(job_.holders(), group_, file_, restores ? Mending::kRestore : Mending::kRebuild);
+    unprotected = restores && !mended.restored;
+    return true;
+  }
+
   bool partial() const { return partial_; }
   const std::vector<HolderId>& holder_ids() const { return holder_ids_; }
 
@@ -87,7 +98,12 @@ class Takeover {
   void locate() {
     census_ = Census(job_.pool(), job_.cluster().directory(), group_, file_.real(), marks_);
     holder_ids_ = census_.all;
-    if (!census_.whole() && !drains_independently()) census_.require_whole(file_.real(), marks_);
+    if (purpose_ == Purpose::kBystander && census_.needs_mending())
+      throw Error(Cause::kFileInUse, "the logs of {} must be rebuilt first", quote(file_.real().path()));
+    if (census_.can_be_made_whole() || drains_independently()) return;
+    if (!marks_.charters().empty())
+      throw too_many_losses(job_.holders(), group_, file_, group_.nodes(), census_, marks_);
+    census_.require_whole(file_.real(), marks_);
   }
 
   // A job that ends cleanly notes which logs overlap no other. Those can be drained one node at a time.
@@ -107,7 +123,11 @@ class Takeover {
     for (size_t i = 0; i < logs.size(); ++i) {
       const LogReport& log = logs[i];
       if (log.state == LogState::kSetAside) return set_aside();
+      in_use_elsewhere_ = in_use_elsewhere_ || log.in_use_elsewhere;
       explained = explained || log.in_use || (exists(i) && explains_time(entries_[i], status_.modified));
+      // A lost member may have changed the file for as long as its job was running.
+      explained = explained || (log.member && !census_.lost_members.empty() &&
+                                status_.modified < entries_[i].own_change_began + kLongestOwnChange);
       const bool committed = is_undecided(log.state) && commits(log, logs);
       holds_data =
           holds_data || (log.state != LogState::kLeaving && (committed ? log.has_later_segments : log.has_segments));
@@ -123,7 +143,7 @@ class Takeover {
       throw left_behind(file_.real().path(), "has been changed by someone else since its job ended");
     }
     call(Step::kSetAside);
-    for (const LogAddress& mark : marks_.logs()) Marks::remove(file_.real(), mark);
+    marks_.remove_all();
     warn(
         fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
                     "replayed, and stays until 'pmembb discard'",
@@ -142,13 +162,32 @@ class Takeover {
   std::vector<FileEntry> entries_;
   RealFile::Status status_{};
   bool partial_ = false;
+  bool in_use_elsewhere_ = false;  // Another job that is running has some of the logs.
 };
 
 // An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
 bool is_needed_by_others(const FileLog& log, const Marks& marks) {
   const auto remains = [&](const Follower& follower) { return !marks.has_left(follower.address); };
-  return marks.lead_to(log) &&
-         (marks.logs() != std::vector{log.address()} || std::ranges::any_of(Roster(log).followers(), remains));
+  return marks.lead_to(log) && (marks.logs() != std::vector{log.address()} || !marks.charters().empty() ||
+                                std::ranges::any_of(Roster(log).followers(), remains));
+}
+
+// Whether the others have drained the file without this member, or its charter never came into force. A mark beside
+// the file may also be missing because the file has been moved.
+bool is_left_behind(const FileLog& member, const BufferedFile* file) {
+  if (file == nullptr || !member.live() || !Marks::fresh(file->real()).charters().empty()) return false;
+  return file->real().keeps_attributes() || file->real().is_in_folder_of(member.path());
+}
+
+// The program can read the logs even if this fails.
+void drain_for_safety(Job& job, const Group& group, BufferedFile& file) {
+  if (group.is_root()) {
+    warn(fmt::format(
+        "{} is drained now, because this job has too few nodes or too little room to restore its redundancy",
+        quote(file.real().path())));
+  }
+  auto failure = failure_of([&] { drain_jointly(job, group, file, {.disbands = true}); });
+  if (failure && group.is_root()) failure->tell();
 }
 
 }  // namespace
@@ -168,16 +207,18 @@ bool explains_time(const FileEntry& entry, uint64_t modified) {
 Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
-  auto failure = failure_of([&] {
+  const auto examine = [&] {
     // A job may change the file and end in the middle of a look. The next look then finds that change on record.
     for (std::optional<uint64_t> doubted; group.is_root(); doubted = takeover->modified()) {
       found = takeover.emplace(job, group, file, purpose).examine(doubted);
       if (found != kUnexplainedChange) break;
     }
-  });
+  };
+  auto failure = failure_of(examine);
   found = group.meet({.sum = found}, failure).sum;
   if (found == kNoLogs) return Inheritance::kNothing;
   job.pool().expect_deferred_logs();
+  bool unprotected = false;
   if (found == kInheritedLogs) {
     std::vector<HolderId> holder_ids = takeover ? takeover->holder_ids() : std::vector<HolderId>();
     group.comm().broadcast(holder_ids);
@@ -186,13 +227,16 @@ Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose 
         if (!log.in_use_by_running_job()) log.verify(UINT64_MAX, {}, true);
       }
     });
-    group.at_root([&] { takeover->adopt(); });
+    group.at_root([&] {
+      while (found == kInheritedLogs && takeover->mend_members(unprotected)) examine();
+      takeover->adopt();
+    });
   }
   bool truncated = false;
   failure = failure_of([&] { truncated = takeover && takeover->truncated(); });
-  if (group.meet({.sum = truncated}, failure).sum != 0) {
-    drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
-  }
+  const Group::Tally due = group.meet({.sum = truncated, .opinion = unprotected && found != kNoLogs}, failure);
+  if (due.sum != 0) drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
+  if (due.sum == 0 && due.opinion != 0) drain_for_safety(job, group, file);
   return takeover && takeover->partial() ? Inheritance::kPart : Inheritance::kWhole;
 }
 
@@ -201,11 +245,14 @@ void reclaim_empty_logs(Job& job) {
     failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
       const bool leaving = log.state() == LogState::kLeaving;
       const bool own = leaving && log.entry().job == job.pool().job();
-      if (log.holds_bursts() || (!own && log.in_use_by_running_job()) || (!leaving && log.unwritten_bytes() != 0))
-        return;
+      if (log.holds_bursts() || (!own && log.in_use_by_running_job())) return;
+      if (!leaving && !log.is_member() && log.unwritten_bytes() != 0) return;
       const auto lock = DrainLock::try_take(log, false);
       if (!lock || !log.exists()) return;
-      if (!leaving) {
+      if (!leaving && log.is_member()) {
+        if (!is_left_behind(log, job.files().add(log, log.path()).get()) || log.in_use_by_running_job()) return;
+        log.recover();
+      } else if (!leaving) {
         const auto file = job.files().add(log, log.path());
         if (file && is_needed_by_others(log, Marks(file->real()))) return;
         if (log.in_use_by_running_job()) return;

@@ -33,6 +33,7 @@ Error left_behind(const std::string& path, std::string_view what_happened);
 bool explains_time(const FileEntry& entry, uint64_t modified);
 
 // Removes the empty logs that dead jobs have left on this node, and those whose removal has failed, with their marks.
+// The same goes for members that their sets have left behind.
 void reclaim_empty_logs(Job& job);
 
 }  // namespace pmembb

@@ -2,7 +2,8 @@ add_library(pmembb_logstore STATIC
   pool/format.cpp pool/medium.cpp pool/pool.cpp pool/pool_file.cpp pool/pool_header.cpp pool/pool_locks.cpp
   pool/restart.cpp pool/segment.cpp pool/zones.cpp
   log/appender.cpp log/drain_lock.cpp log/file_log.cpp log/invariants.cpp log/log_change.cpp log/log_state.cpp
-  log/roster.cpp
+  log/charter.cpp log/membership.cpp log/roster.cpp log/side_segments.cpp
+  parity/combination.cpp parity/inventory.cpp parity/parity_plan.cpp parity/rebuild_plan.cpp parity/survey.cpp
   index/cover.cpp index/extent_index.cpp index/file_index.cpp index/log_snapshot.cpp index/payloads.cpp
   index/resolve.cpp index/scope.cpp
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp

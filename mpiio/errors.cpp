@@ -6,6 +6,7 @@ int error_class(const Error& error) {
   switch (error.cause()) {
     case Cause::kIo:
     case Cause::kUnreachable:
+    case Cause::kDamaged:
       return MPI_ERR_IO;
     case Cause::kNoSpace:
       return MPI_ERR_NO_SPACE;

@@ -59,6 +59,7 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
       if (file_->log()) job.background().share(*file_);
     });
   }
+  join_sets();
   if (!group_.alone()) {
     open_id_ = job.next_open_id();
     group_.comm().broadcast(open_id_);
@@ -182,14 +183,15 @@ std::optional<Error> Handle::take_lost_write() {
   return file_->take_lost_write();
 }
 
-void Handle::persist() {
-  group_.together([&] {
-    const auto failure = failure_of([&] {
-      file_->persist();
-      if (const auto lost = take_lost_write()) throw Error(*lost);
-    });
-    if (failure) throw file_->drain_error(*failure);
+uint64_t Handle::persist() {
+  bool is_member = false;
+  const auto failure = failure_of([&] {
+    const auto log = group_.leads_node() && job_.pool().has_members() ? file_->log() : std::nullopt;
+    is_member = log && log->is_member();
+    file_->persist();
+    if (const auto lost = take_lost_write()) throw Error(*lost);
   });
+  return group_.meet({.sum = is_member}, failure ? std::optional(file_->drain_error(*failure)) : std::nullopt).sum;
 }
 
 void Handle::make_whole(Thoroughness thoroughness, bool synced) {
@@ -225,13 +227,21 @@ void Handle::hand_to_background() {
 }
 
 void Handle::make_safe() {
-  if (drains_at_close()) return make_whole(Thoroughness::kOwn, true);
+  if (drains_at_close()) {
+    make_whole(Thoroughness::kOwn, true);
+    return join_sets();
+  }
   if (!writable()) return;
-  const bool in_background = hints_.settings().drain == DrainMode::kBackground;
+  const bool in_background = drain_mode() == DrainMode::kBackground;
   const auto behind = in_background ? job_.background().failure(*file_) : std::nullopt;
-  persist();
+  const uint64_t member_nodes = persist();
   // A library may now open the file again, and check its signature with POSIX. Doing so seals the segments.
   if (!std::exchange(has_synced_, true)) write_size_and_first_block(job_, group_, *file_);
+  if (protect_or_drain(member_nodes)) {
+    losses_ = 0;  // The sets may have fallen apart.
+    adopt(hints_);
+    join_sets();
+  }
   if (in_background) hand_to_background();
   group_.meet({}, behind);
 }
@@ -262,7 +272,7 @@ void Handle::flush(Flush command) {
 
 void Handle::note_mode() {
   if (!writable()) return;
-  if (const auto log = file_->log()) log->entry().mode = static_cast<uint64_t>(hints_.settings().drain);
+  if (const auto log = file_->log()) log->entry().mode = static_cast<uint64_t>(drain_mode());
   job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
 }
 
@@ -294,11 +304,13 @@ void Handle::finish_closing() {
   }
   if (stuck && writable()) throw Error(*stuck);
   if (drains_at_close()) {
-    make_whole(Thoroughness::kOwn, false);
+    make_whole(Thoroughness::kOwn, hints_.settings().redundancy != 0);
   } else if (writable()) {
-    persist();
+    const uint64_t member_nodes = persist();
     write_size_and_first_block(job_, group_, *file_);
-    if (hints_.settings().drain == DrainMode::kBackground) hand_to_background();
+    protect_or_drain(member_nodes);
+    if (drain_mode() == DrainMode::kBackground) hand_to_background();
+    if (group_.is_root() && member_nodes != 0) disband_if_idle(job_, job_.self(), *file_);
   }
 }
 
@@ -307,7 +319,7 @@ void Handle::abandon() {
   note_mode();
   file_.let_go();
   if (has_mode(MPI_MODE_DELETE_ON_CLOSE) && group_.is_root()) delete_file();
-  if (writable() && hints_.settings().drain == DrainMode::kKeep) {
+  if (writable() && drain_mode() == DrainMode::kKeep) {
     file_->persist();
     write_size_and_first_block(job_, job_.self(), *file_);
   }

@@ -70,7 +70,7 @@ class Handle {
   void close();
   // Does without the other ranks what close must do before the job can end.
   void abandon();
-  bool drains_at_close() const { return writable() && hints_.settings().drain == DrainMode::kSync; }
+  bool drains_at_close() const { return writable() && drain_mode() == DrainMode::kSync; }
   bool has_pending_data() const { return file_->log() || file_->burst_log(); }
   bool program_told() const { return file_->program_told(); }
   const FileId& file_id() const { return real_->id(); }
@@ -126,9 +126,21 @@ class Handle {
   void forget_others();
   // This process's or its agent's.
   std::optional<Error> take_lost_write();
-  void persist();
+  // Returns how many of the group's nodes have a log that is a member.
+  uint64_t persist();
   void make_whole(Thoroughness thoroughness, bool synced);
   void make_safe();
+
+  // In handle_redundancy.cpp. A handle that lacks the redundancy that it was asked for defers nothing.
+  DrainMode drain_mode() const {
+    return hints_.settings().redundancy > losses_ ? DrainMode::kSync : hints_.settings().drain;
+  }
+  // Has the group's nodes join sets, if the hints ask for that.
+  void join_sets();
+  // Covers the logs with parity, or else drains them. Returns whether it has drained.
+  bool protect_or_drain(uint64_t member_nodes);
+  uint64_t protect_own_set();
+
   void note_mode();
   void flush(Flush command);
   BackgroundDrain::Order background_order(BackgroundDrain::Goal goal) const {
@@ -167,6 +179,8 @@ class Handle {
   uint64_t position_ = 0;
   bool atomic_ = false;
   bool has_synced_ = false;
+  uint32_t losses_ = 0;                  // That the sets of the group's nodes cover.
+  uint32_t refused_losses_ = 0;          // That no sets can be had for.
   bool may_have_deferred_logs_ = false;  // On any of the group's nodes, as of the last `enter_ending_bursts`.
   std::optional<uint64_t> split_result_;
 
@@ -175,6 +189,7 @@ class Handle {
   std::optional<Error> unreported_;  // A failure inside MPI_File_set_info, for the next sync.
   std::string status_ = "ok";
   uint64_t pending_ = 0;
+  uint64_t protected_ = 0;
   uint64_t counted_pending_ = 0;
   int64_t counted_growth_ = 0;
 };

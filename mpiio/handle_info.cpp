@@ -1,5 +1,6 @@
 // A handle's hints, and what it reports through MPI_File_get_info.
 
+#include "logstore/log/membership.hpp"
 #include "mpiio/handle.hpp"
 
 namespace pmembb {
@@ -11,7 +12,7 @@ void Handle::adopt(const Hints& hints) {
   const Settings& settings = hints_.settings();
   reader_.set_consistency(settings.consistency);
   if (settings.drain != DrainMode::kSync) job_.pool().expect_deferred_logs();
-  writer_.set_mode(settings.drain, background_order(BackgroundDrain::Goal::kKeepUp));
+  writer_.set_mode(drain_mode(), background_order(BackgroundDrain::Goal::kKeepUp));
   if (settings.drain != before && (settings.drain == DrainMode::kManual || settings.drain == DrainMode::kKeep)) {
     job_.background().cancel(*file_);
   }
@@ -30,10 +31,10 @@ uint64_t Handle::agree(std::optional<Error> failure, uint64_t argument, uint64_t
   const bool hints_differ = !group_.meet({.opinion = opinions[0]}).unanimous;
   if (hints_differ) adopt(agreed_hints_);
   if (failure) throw Error(*failure);
-  Error error(
-      Cause::kNotSame, "{} must be the same on all ranks that have {} open",
-      hints_differ ? "pmembb_drain, pmembb_drain_rate and pmembb_consistency" : "the argument of a collective call",
-      quote(name_));
+  Error error(Cause::kNotSame, "{} must be the same on all ranks that have {} open",
+              hints_differ ? "pmembb_drain, pmembb_drain_rate, pmembb_redundancy and pmembb_consistency"
+                           : "the argument of a collective call",
+              quote(name_));
   throw group_.is_root() ? error.worth_telling() : error;
 }
 
@@ -66,11 +67,17 @@ int64_t Handle::growth() const {
 
 void Handle::count_pending() {
   uint64_t bytes = 0;
+  uint64_t covered = 0;
   if (group_.leads_node()) {
-    for (const auto& log : {file_->log(), file_->burst_log()}) bytes += log ? log->unwritten_bytes() : 0;
+    for (const auto& log : {file_->log(), file_->burst_log()}) {
+      bytes += log ? log->unwritten_bytes() : 0;
+      covered += log ? Membership(*log).protected_bytes() : 0;
+    }
   }
   counted_growth_ = growth();
-  pending_ = counted_pending_ = group_.meet({.sum = bytes}).sum;
+  const Group::Tally tally = group_.meet({.sum = bytes, .opinion = covered});
+  pending_ = counted_pending_ = tally.sum;
+  protected_ = tally.opinion != 0 ? group_.meet({.sum = covered}).sum : 0;
 }
 
 // Calls that move data are too frequent to look at the logs, and reckon from the counters.
@@ -102,6 +109,7 @@ void Handle::publish_all() {
   values[Hints::kMedium] = name_of(job_.pool().medium().kind());
   values[Hints::kTransport] = job_.cluster().transport_name();
   values[Hints::kPendingBytes] = std::to_string(pending_);
+  values[Hints::kProtectedBytes] = std::to_string(protected_);
   values[Hints::kStatus] = status_;
   warn_of_unknown_keys();
   host_->set_all(values);

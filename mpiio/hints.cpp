@@ -20,7 +20,8 @@ constexpr const char* kFilePermissions = "file_perm";
 }  // namespace
 
 std::vector<std::string> Hints::keys() {
-  std::vector<std::string> keys{kFileName, kMedium, kTransport, kPendingBytes, kStatus, kFilePermissions};
+  std::vector<std::string> keys{kFileName,       kMedium, kTransport,      kPendingBytes,
+                                kProtectedBytes, kStatus, kFilePermissions};
   for (const Setting& setting : setting_table()) keys.push_back(setting.hint());
   for (const auto& [key, field] : kStandardNumbers) keys.emplace_back(key);
   return keys;
@@ -67,7 +68,7 @@ void Hints::apply_standard(const std::string& key, std::string_view value) {
 }
 
 uint64_t Hints::digest() const {
-  return settings_.drain_rate << 4 | static_cast<uint64_t>(settings_.drain) << 2 |
+  return settings_.drain_rate << 6 | settings_.redundancy << 4 | static_cast<uint64_t>(settings_.drain) << 2 |
          static_cast<uint64_t>(settings_.consistency) << 1 | static_cast<uint64_t>(settings_.enable);
 }
 

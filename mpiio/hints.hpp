@@ -20,6 +20,7 @@ class Hints {
   static constexpr const char* kMedium = "pmembb_medium";
   static constexpr const char* kTransport = "pmembb_transport";
   static constexpr const char* kPendingBytes = "pmembb_pending_bytes";
+  static constexpr const char* kProtectedBytes = "pmembb_protected_bytes";
   static constexpr const char* kStatus = "pmembb_status";
   static constexpr const char* kFlush = "pmembb_flush";
 

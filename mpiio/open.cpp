@@ -48,7 +48,7 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
     if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
       drain_all_bursts(*OpenFile(*job, real));
     const Marks marks(*real);
-    if (marks.logs().empty()) return;
+    if (marks.empty()) return;
     if (job == nullptr) Census::of_no_nodes(marks).require_whole(*real, marks);
     const OpenFile file(*job, real);
     take_over(*job, job->self(), *file, Purpose::kProgram);

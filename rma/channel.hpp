@@ -55,4 +55,17 @@ class Channel : public Route {
   mutable std::map<std::pair<uint64_t, uint32_t>, std::unique_ptr<Line>> reading_;
 };
 
+// The same route, which also leaves this node's share of the work to its agent.
+class AgentsOnly : public Route {
+ public:
+  explicit AgentsOnly(const Channel& channel) : channel_(channel) {}
+
+  RemotePool* pool_of(uint32_t node) const override { return channel_.pool_of(node); }
+  Reply ask(uint32_t node, std::string_view request) const override { return channel_.ask(node, request); }
+  bool leads_to_own_node() const override { return true; }
+
+ private:
+  const Channel& channel_;
+};
+
 }  // namespace pmembb

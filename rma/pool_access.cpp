@@ -54,7 +54,7 @@ std::optional<AccessedBytes> read_for_log(const Pool& pool, uint64_t token, cons
   if (const Table segments(geometry.segments, geometry.segment_size, geometry.segment_count);
       segments.holds_in_one_item(place)) {
     const uint64_t owner = pool.segment(segments.index_of(place)).token;
-    if (owner == 0 || (owner != token && owner != roster_token(token))) return zeros();
+    if (owner == 0 || (owner != token && owner != side_token(token))) return zeros();
     return AccessedBytes{{&pool.at<char>(LogOffset{place.first}), place.size()}};
   }
   if (Table(geometry.entries, sizeof(SegmentEntry), geometry.segment_count).holds_whole_items(place)) {

@@ -20,6 +20,8 @@ class Route {
   virtual RemotePool* pool_of(uint32_t node) const = 0;
   // Sends a request to another node's HolderService. It does not wait for the reply, and throws nothing.
   virtual Reply ask(uint32_t node, std::string_view request) const = 0;
+  // Whether requests for this node go that way too. Otherwise the caller serves them itself.
+  virtual bool leads_to_own_node() const { return false; }
   // Answers those who reach this node through this process. For long stretches of other work.
   virtual void serve_others() const {}
 };

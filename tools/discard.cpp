@@ -39,10 +39,10 @@ Json remove_marks(const std::string& path) {
     if (failure->cause() != Cause::kNoSuchFile && failure->cause() != Cause::kBadFile) throw Error(*failure);
     return places;
   }
-  for (const Marks marks(*real); const LogAddress& mark : marks.logs()) {
-    places.push_back(marks.location(mark));
-    Marks::remove(*real, mark);
-  }
+  const Marks marks(*real);
+  for (const LogAddress& mark : marks.logs()) places.push_back(marks.location(mark));
+  for (const CharterMark& mark : marks.charters()) places.push_back(marks.location(mark));
+  marks.remove_all();
   return places;
 }
 

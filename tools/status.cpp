@@ -3,6 +3,8 @@
 #include "fcoll/takeover.hpp"
 #include "logstore/drain/node_drain.hpp"
 #include "logstore/file/witness.hpp"
+#include "logstore/log/membership.hpp"
+#include "logstore/parity/survey.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -18,9 +20,26 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   const Marks marks(file->real());
   const uint64_t modified = file->real().status().modified;
   if (log.segments().empty()) return "empty";
+  if (log.is_member() && log.live() && !marks.lead_to(log)) return "left behind by its set";
   if (!marks.lead_to(log) || log.state() == LogState::kSetAside) return "file changed";
   if (marks.logs().size() > 1 || !marks.has(log.address()) || !Roster(log).empty()) return "needs other nodes";
   return explains_time(log.entry(), modified) || marks.explain_time(modified) ? "ready to drain" : "file changed";
+}
+
+// Null for a log that is no member.
+Json redundancy_of(const FileLog& log) {
+  if (!log.is_member()) return nullptr;
+  const SetEntry set = Membership(log).read();
+  Json hosts = Json::array();
+  for (const MemberEntry& member : std::span(set.members).first(set.count)) hosts.push_back(member.host.data());
+  uint64_t parity_bytes = 0;
+  for (const Segment& segment : log.segments()) {
+    if (const ParityHeader* header = segment.parity()) parity_bytes += header->fixed.length;
+  }
+  return {{"losses_covered", set.terms.covered},
+          {"set", hosts},
+          {"protected_bytes", Membership(log).protected_bytes()},
+          {"parity_bytes", parity_bytes}};
 }
 
 Json describe(Pool& pool) {
@@ -38,7 +57,8 @@ Json describe(Pool& pool) {
                      {"pending_bytes", bytes},
                      {"drain", name_of(log.mode())},
                      {"job_alive", log.in_use_by_running_job()},
-                     {"state", state}});
+                     {"state", state},
+                     {"redundancy", redundancy_of(log)}});
     pending += bytes;
     used += log.segments().size() * pool.geometry().segment_size;
   }
@@ -57,10 +77,19 @@ Json verify(Pool& pool) {
   for (const FileLog& log : FileLog::all(pool)) {
     const DrainLock lock = DrainLock::take(log);
     std::vector<Damage> damage;
-    for (const Segment& segment : log.segments()) std::ranges::copy(segment.verify(), std::back_inserter(damage));
+    uint64_t damaged_parity = 0;
+    for (const Segment& segment : log.segments()) {
+      std::ranges::copy(segment.verify(), std::back_inserter(damage));
+      damaged_parity += segment.entry().holds_parity() && !parity_is_sound(segment) ? 1 : 0;
+    }
     Json& file = result["files"].emplace_back(Json{{"path", log.path()}, {"damage", Json::array()}});
     for (const auto& [extent, exact] : damage) {
       file["damage"].push_back({{"first", extent.first}, {"end", extent.end}, {"exact", exact}});
+    }
+    if (damaged_parity != 0) {
+      file["error"] =
+          fmt::format("{} segments of the parity of {} are damaged. The next job that opens it makes new ones",
+                      damaged_parity, quote(log.path()));
     }
     if (!damage.empty()) file["error"] = damage_error(log.path(), damage).what();
   }
@@ -82,6 +111,11 @@ bool status_command(const Arguments& arguments) {
       fmt::print("  {}: {} pending, {}, job {}, {}\n", quote(file["path"].get<std::string>()),
                  format_bytes(file["pending_bytes"]), file["drain"].get<std::string>(),
                  file["job_alive"] ? "alive" : "ended", file["state"].get<std::string>());
+      if (const Json& set = file["redundancy"]; !set.is_null()) {
+        fmt::print("    {} protected against the loss of {} of {} nodes, {} of parity for the others\n",
+                   format_bytes(set["protected_bytes"]), set["losses_covered"].get<int>(), set["set"].size(),
+                   format_bytes(set["parity_bytes"]));
+      }
     }
   });
 }
@@ -92,7 +126,7 @@ bool verify_command(const Arguments& arguments) {
   return print_report(pools, arguments.json, [](const Json& pool) {
     fmt::print("{}: {}\n", quote(pool["path"].get<std::string>()), pool.contains("error") ? "damaged" : "tables sound");
     for (const Json& file : pool["files"]) {
-      fmt::print("  {}: {}\n", quote(file["path"].get<std::string>()), file["damage"].empty() ? "sound" : "damaged");
+      fmt::print("  {}: {}\n", quote(file["path"].get<std::string>()), file.contains("error") ? "damaged" : "sound");
     }
   });
 }

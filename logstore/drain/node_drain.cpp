@@ -57,7 +57,8 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
       done = first == drain.range.end ? first : writer.write({first, end}, gate);
     }
     // Counting bytes as written before they are safe would lose them if the file system failed to write them back.
-    log.holds_bursts() && log.in_use_by_running_job() ? file.secure_bursts() : file.secure_drained(drain.synced);
+    log.holds_bursts() && log.in_use_by_running_job() ? file.secure_bursts()
+                                                      : file.secure_drained(drain.synced || log.is_member());
     writer.require_nothing_lost();
   }
   if (drain.range.first == 0) log.advance(cut, done);
@@ -67,8 +68,11 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
 bool free_drained_records(BufferedFile& file, FileLog& log, const std::function<bool()>& overlaps_others) {
   const auto has_other_marks = [&] {
     const auto is_other = [&](const LogAddress& mark) { return mark != log.address(); };
-    return log.has_company() || std::ranges::any_of(Marks::fresh(file.real()).logs(), is_other);
+    if (log.has_company()) return true;
+    const Marks marks = Marks::fresh(file.real());
+    return !marks.charters().empty() || std::ranges::any_of(marks.logs(), is_other);
   };
+  if (log.is_member()) return false;  // Its records are part of other members' parity.
   if (!log.holds_bursts() && (log.needs_joint_drain() || (overlaps_others ? overlaps_others() : has_other_marks()))) {
     return false;
   }
@@ -82,7 +86,7 @@ uint64_t write_behind_backlog(const FileLog& log) {
   return std::max<int64_t>(static_cast<int64_t>(log.entry().intake - log.entry().next_write_behind), 0);
 }
 
-Error damage_error(const std::string& path, std::span<const Damage> damage) {
+std::string describe_ranges(std::span<const Damage> damage) {
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> ranges;
   for (const auto& [extent, exact] : damage.first(std::min(damage.size(), kMostNamed))) {
@@ -90,7 +94,11 @@ Error damage_error(const std::string& path, std::span<const Damage> damage) {
     ranges.push_back(fmt::format("{}{} to {}", exact ? "" : "somewhere from ", extent.first, end));
   }
   if (damage.size() > kMostNamed) ranges.push_back(fmt::format("and {} more ranges", damage.size() - kMostNamed));
-  return Error(Cause::kIo, "the log of {} is damaged at bytes {}", quote(path), fmt::join(ranges, ", "))
+  return fmt::format("{}", fmt::join(ranges, ", "));
+}
+
+Error damage_error(const std::string& path, std::span<const Damage> damage) {
+  return Error(Cause::kDamaged, "the log of {} is damaged at bytes {}", quote(path), describe_ranges(damage))
       .worth_telling();
 }
 

@@ -37,6 +37,7 @@ void postpone_write_behind(FileLog& log);
 // How far the log has grown beyond what that put off.
 uint64_t write_behind_backlog(const FileLog& log);
 
+std::string describe_ranges(std::span<const Damage> damage);
 Error damage_error(const std::string& path, std::span<const Damage> damage);
 
 }  // namespace pmembb

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/host.hpp"
+#include "logstore/log/membership.hpp"
 #include "logstore/log/roster.hpp"
 
 namespace pmembb {
@@ -95,7 +96,8 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode, const std::fu
     for (; log->live() && !log->enrolled(); Pool::pause()) {
       const auto lock = DrainLock::try_take(*log, false);
       if (!lock) continue;
-      if (log->live() && !log->enrolled()) enrol ? enrol(*log) : void(mark(*log));
+      if (!log->live() || log->enrolled()) break;
+      log->is_member() ? settle_membership(*log) : enrol ? enrol(*log) : void(mark(*log));
       break;
     }
   });
@@ -112,31 +114,39 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode, const std::fu
   return log;
 }
 
+void BufferedFile::settle_membership(const FileLog& log) {
+  const CharterTerms terms = Membership(log).read().terms;
+  const Marks marks = Marks::fresh(*real_);
+  const CharterMark* mark = marks.charter(terms.lineage);
+  if (mark == nullptr || mark->version != terms.version) return discard(log, Notice::kNote);
+  log.entry().real_file_unsynced = 1;  // Nobody may have synced the mark.
+  log.confirm_enrolment();
+}
+
 void BufferedFile::note_unsynced() {
   if (!unsynced_) unsynced_ = true;
   if (!unpublished_) unpublished_ = true;
 }
 
 void BufferedFile::persist() {
-  if (!pool_.medium().persistent()) return;
-  auto log = this->log();
-  if (log) persist_mark(*log);
-  if (unsynced_.exchange(false)) {
-    try {
-      write_back(true);
-    } catch (const Error&) {
-      unsynced_ = true;
-      throw;
-    }
+  auto log = pool_.medium().persistent() || pool_.knows_of_deferred_logs() ? this->log() : std::nullopt;
+  if (!needs_syncs(log)) return;
+  const bool unsynced = unsynced_.exchange(false);
+  try {
+    if (!(log && persist_mark(*log)) && unsynced) write_back(true);
+  } catch (const Error&) {
+    if (unsynced) unsynced_ = true;
+    throw;
   }
   if (log) log->persist();
   if (auto bursts = burst_log(); bursts && failure()) bursts->persist();
 }
 
-void BufferedFile::persist_mark(const FileLog& log) {
-  if (!pool_.medium().persistent() || log.entry().real_file_unsynced == 0) return;
+bool BufferedFile::persist_mark(const FileLog& log) {
+  if (!needs_syncs(log) || log.entry().real_file_unsynced == 0) return false;
   write_back(true);
   log.entry().real_file_unsynced = 0;
+  return true;
 }
 
 void BufferedFile::secure_drained(bool synced) {
@@ -221,7 +231,7 @@ void BufferedFile::finish_leaving(FileLog log, Notice notice) {
     mark_followers(log);
     if (modified == real_->status().modified) Marks::add_departure_note(*real_, pool_.id(), modified);
     if (follows) Marks::add_farewell(*real_, log);
-    Marks::remove(*real_, log.address());
+    if (!log.is_member()) Marks::remove(*real_, log.address());
   }
   log.take_step(LogEvent::kRemove);
 }

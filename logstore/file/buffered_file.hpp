@@ -71,16 +71,20 @@ class BufferedFile {
   // then nothing may be logged. `enrol` runs under the drain lock. If it discards the log, it gets another.
   std::optional<FileLog> begin_writing(DrainMode mode, const std::function<void(const FileLog&)>& enrol = {});
 
+  // For a member that is not confirmed, and whose drain lock the caller holds: confirms it if the file's mark names its
+  // charter, and otherwise discards it. Whoever was changing that mark has finished or failed.
+  void settle_membership(const FileLog& log);
+
   // Counts the times that this process has ended its bursts to the file. Writers start afresh when it changes.
   uint64_t burst_round() const { return burst_round_; }
   void end_burst_round() { burst_round_.store(burst_round_ + 1, std::memory_order_release); }
 
   // Notes that the real file holds changes that only an fsync would make safe from power loss.
   void note_unsynced();
-  // Makes this process's writes as safe as the medium allows, wherever they went.
+  // Makes this process's writes as safe as the medium or the log's set allows, wherever they went.
   void persist();
-  // Does the same for a log's mark.
-  void persist_mark(const FileLog& log);
+  // Does the same for a log's mark, and returns whether that has taken an fsync.
+  bool persist_mark(const FileLog& log);
   // Does the same for bytes that have been drained, so that their records can go. `synced` goes further on tmpfs.
   void secure_drained(bool synced = false);
   // The same for bursts, which have been promised nothing that the real file's cache would not give.
@@ -135,6 +139,10 @@ class BufferedFile {
   }
 
  private:
+  // Whether writes must outlast what this node has in its memory.
+  bool needs_syncs(const std::optional<FileLog>& log) const {
+    return pool_.medium().persistent() || (log && log->is_member());
+  }
   void mark_followers(const FileLog& home);
 
   Pool& pool_;

@@ -16,6 +16,8 @@ enum Counter : size_t {
   kNanosecondsBlocked,
   kNanosecondsDraining,
   kPoolFull,
+  kBytesProtected,
+  kBytesRebuilt,
   kCounterCount,
 };
 
@@ -32,6 +34,8 @@ inline constexpr std::array<CounterName, kCounterCount> kCounterNames{{
     {"nanoseconds_blocked", "Time that the program has waited for drains"},
     {"nanoseconds_draining", "Time that this process has spent moving data to the real file"},
     {"pool_full", "Times that a write has found the pool full"},
+    {"bytes_protected", "Logged bytes that this process's syncs and closes have had covered by parity"},
+    {"bytes_rebuilt", "Bytes of lost or damaged logs that this process has had rebuilt from parity"},
 }};
 
 using Figures = std::array<uint64_t, kCounterCount>;

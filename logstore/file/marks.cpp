@@ -8,10 +8,12 @@
 
 #include <climits>
 #include <filesystem>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/folder.hpp"
 #include "base/system_call.hpp"
+#include "logstore/log/membership.hpp"
 
 namespace pmembb {
 namespace {
@@ -31,7 +33,7 @@ std::string folder_of(const RealFile& file) {
 // Tells this file's marks from those of an original that it was copied from, or of an earlier user of its inode.
 uint32_t tag_of(const FileId& id) { return crc32c(&id, offsetof(FileId, device)); }
 
-std::string name_with(const RealFile& file, std::initializer_list<uint64_t> fields) {
+std::string name_with(const RealFile& file, const std::vector<uint64_t>& fields) {
   return fmt::format("{}{:x}.{:x}", kPrefix, tag_of(file.id()), fmt::join(fields, "."));
 }
 
@@ -139,7 +141,20 @@ bool add_name(const RealFile& file, const std::string& name, const std::string& 
   return false;
 }
 
+bool add_mark(const RealFile& file, const std::string& name, const std::string& location) {
+  if (!add_name(file, name, location)) return false;
+  if (!file.file_system().uniform_attributes) set_attribute(file, twin_of(file, name), location);
+  return true;
+}
+
 }  // namespace
+
+CharterMark Marks::Name::charter() const {
+  CharterMark mark{fields[0], fields[1]};
+  for (size_t i = 2; i + 2 < fields.size(); i += 3)
+    mark.keepers.push_back({fields[i], static_cast<uint32_t>(fields[i + 2]), fields[i + 1]});
+  return mark;
+}
 
 Marks::Marks(const RealFile& file, Search search) : file_(&file) {
   if (search == Search::kNone) return;
@@ -164,9 +179,16 @@ Marks::Marks(const RealFile& file, Search search) : file_(&file) {
   }
   std::ranges::sort(farewells_);
   for (const Name& name : names_) {
-    if (!name.is_mark() || has_left(name.log())) continue;
-    if (!name.is_twin() || name.fields.back() != digest_of_folder(file)) logs_.push_back(name.log());
+    if (name.is_twin() && name.fields.back() == digest_of_folder(file)) continue;
+    if (name.is_mark() && !has_left(name.log())) logs_.push_back(name.log());
+    if (name.is_charter()) charters_.push_back(name.charter());
   }
+  std::ranges::sort(charters_, {}, [](const CharterMark& mark) { return std::pair(mark.lineage, ~mark.version); });
+  all_charters_ = charters_;
+  const auto same_lineage = [](const CharterMark& one, const CharterMark& other) {
+    return one.lineage == other.lineage;
+  };
+  charters_.erase(std::unique(charters_.begin(), charters_.end(), same_lineage), charters_.end());
   std::ranges::sort(logs_);
   logs_.erase(std::unique(logs_.begin(), logs_.end()), logs_.end());
 }
@@ -176,13 +198,35 @@ Marks Marks::fresh(const RealFile& file) {
   return Marks(file);
 }
 
+const CharterMark* Marks::charter(uint64_t lineage) const {
+  const auto found = std::ranges::find(charters_, lineage, &CharterMark::lineage);
+  return found == charters_.end() ? nullptr : &*found;
+}
+
+std::vector<uint64_t> Marks::versions_of(uint64_t lineage) const {
+  std::set<uint64_t> versions;
+  for (const CharterMark& mark : all_charters_) {
+    if (mark.lineage == lineage) versions.insert(mark.version);
+  }
+  return {versions.begin(), versions.end()};
+}
+
 bool Marks::lead_to(const FileLog& log) const {
+  if (log.is_member()) return charter(Membership(log).entry().terms.lineage) != nullptr;
   const auto home = log.home();
   return has(log.address()) || (home && has(*home) && !has_left(log.address()));
 }
 
 std::string Marks::location(const LogAddress& log) const {
-  const auto name = std::ranges::find_if(names_, [&](const Name& one) { return one.is_mark() && one.log() == log; });
+  return value_of([&](const Name& one) { return one.is_mark() && one.log() == log; });
+}
+
+std::string Marks::location(const CharterMark& charter) const {
+  return value_of([&](const Name& one) { return one.is_charter() && one.charter() == charter; });
+}
+
+std::string Marks::value_of(const std::function<bool(const Name&)>& chosen) const {
+  const auto name = std::ranges::find_if(names_, chosen);
   std::string value(2 * PATH_MAX, '\0');
   ssize_t size =
       name == names_.end() ? 0 : fgetxattr(file_->descriptor().get(), name->text.c_str(), value.data(), value.size());
@@ -203,10 +247,14 @@ bool Marks::explain_time(uint64_t modified) const {
 }
 
 bool Marks::add(const RealFile& file, const LogAddress& log, const std::string& location) {
-  const std::string name = name_of_mark(file, log);
-  if (!add_name(file, name, location)) return false;
-  if (!file.file_system().uniform_attributes) set_attribute(file, twin_of(file, name), location);
-  return true;
+  return add_mark(file, name_of_mark(file, log), location);
+}
+
+bool Marks::add(const RealFile& file, const CharterMark& charter, const std::string& location) {
+  std::vector<uint64_t> fields{charter.lineage, charter.version};
+  for (const LogAddress& keeper : charter.keepers)
+    fields.insert(fields.end(), {keeper.pool, keeper.token, keeper.slot});
+  return add_mark(file, name_with(file, fields), location);
 }
 
 void Marks::add_note(uint64_t pool, uint64_t modified) const {
@@ -219,12 +267,12 @@ void Marks::add_note(uint64_t pool, uint64_t modified) const {
 
 void Marks::add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified) {
   const Marks marks(file);
-  if (std::ranges::any_of(marks.logs_, [&](const LogAddress& log) { return log.pool != pool; }))
-    marks.add_note(pool, modified);
+  const auto is_elsewhere = [&](const LogAddress& log) { return log.pool != pool; };
+  if (!marks.charters_.empty() || std::ranges::any_of(marks.logs_, is_elsewhere)) marks.add_note(pool, modified);
 }
 
 void Marks::add_working_note(const RealFile& file, uint64_t pool) {
-  if (const Marks marks(file); !marks.logs_.empty()) marks.add_note(pool, kWorking + nanoseconds(CLOCK_REALTIME));
+  if (const Marks marks(file); !marks.empty()) marks.add_note(pool, kWorking + nanoseconds(CLOCK_REALTIME));
 }
 
 void Marks::add_farewell(const RealFile& file, const FileLog& follower) {
@@ -245,19 +293,42 @@ void Marks::remove(const RealFile& file, const LogAddress& log) {
     remove_name(file, other->text);
     rest = Marks(file, Search::kThorough);
   }
-  if (!rest.logs_.empty()) {
-    if (rest.has_folder_ && !rest.signposted_ && file.file_system().uniform_attributes) set_attribute(file, kSignpost);
+  rest.tidy_up();
+}
+
+void Marks::remove_charter(const RealFile& file, uint64_t lineage, const Extent& versions) {
+  file.revalidate_attributes();
+  std::vector<Name> names = Marks(file, Search::kThorough).names_;
+  std::erase_if(names, [&](const Name& one) {
+    return !one.is_charter() || one.fields[0] != lineage || !versions.covers({one.fields[1], one.fields[1] + 1});
+  });
+  // An earlier version must not come to light again.
+  std::ranges::sort(names, {}, [](const Name& one) { return std::pair(one.fields[1], !one.is_twin()); });
+  for (const Name& name : names) remove_name(file, name.text);
+  Marks(file, Search::kThorough).tidy_up();
+}
+
+void Marks::remove_all() const {
+  for (const LogAddress& log : logs_) remove(*file_, log);
+  for (const CharterMark& charter : charters_) remove_charter(*file_, charter.lineage);
+}
+
+// After the removal of a mark.
+void Marks::tidy_up() const {
+  const RealFile& file = *file_;
+  if (!empty()) {
+    if (has_folder_ && !signposted_ && file.file_system().uniform_attributes) set_attribute(file, kSignpost);
     return;
   }
   // Marks first, since a farewell may be all that cancels one.
   for (const bool marks : {true, false}) {
-    for (const Name& other : rest.names_) {
+    for (const Name& other : names_) {
       if (other.is_mark() == marks) remove_name(file, other.text);
     }
   }
-  if (!rest.signposted_) return;
+  if (!signposted_) return;
   remove_name(file, kSignpost);
-  if (!Marks(file, Search::kThorough).logs_.empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
+  if (!Marks(file, Search::kThorough).empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
 }
 
 Error out_of_reach(const RealFile& file, std::span<const std::string> places) {

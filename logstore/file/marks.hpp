@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "logstore/file/real_file.hpp"
-#include "logstore/log/file_log.hpp"
+#include "logstore/log/charter.hpp"
 
 namespace pmembb {
 
@@ -13,7 +13,7 @@ inline constexpr uint64_t kLongestOwnChange = 60 * kSecond;
 
 // A file's marks: extended attributes, or files in a hidden folder beside it, or both. Each says that a pool holds a
 // log of the file. That is how later jobs learn who holds data, without asking anyone. A job sets one, for the log that
-// is the home of its others.
+// is the home of its others, or else for the charter that lists them.
 class Marks {
  public:
   // Reads them. A copy of the file may have inherited the original's, which do not count.
@@ -25,6 +25,13 @@ class Marks {
 
   // Sorted.
   const std::vector<LogAddress>& logs() const { return logs_; }
+  // The latest version of each, sorted by lineage.
+  const std::vector<CharterMark>& charters() const { return charters_; }
+  // Null if the file has no version of it.
+  const CharterMark* charter(uint64_t lineage) const;
+  // Of all its marks, sorted.
+  std::vector<uint64_t> versions_of(uint64_t lineage) const;
+  bool empty() const { return logs_.empty() && charters_.empty(); }
   bool has(const LogAddress& log) const { return std::ranges::binary_search(logs_, log); }
   // Whether a follower has gone without its home's knowing.
   bool has_left(const LogAddress& log) const { return std::ranges::binary_search(farewells_, log.token); }
@@ -32,6 +39,7 @@ class Marks {
   bool lead_to(const FileLog& log) const;
   // "NODE:POOL", and perhaps which other nodes its job had.
   std::string location(const LogAddress& log) const;
+  std::string location(const CharterMark& charter) const;
 
   // A node that leaves while others stay records the modification time that it caused, since its log can no longer
   // tell them.
@@ -39,6 +47,7 @@ class Marks {
 
   // False if there is no place for a mark.
   static bool add(const RealFile& file, const LogAddress& log, const std::string& location);
+  static bool add(const RealFile& file, const CharterMark& charter, const std::string& location);
   static void add_departure_note(const RealFile& file, uint64_t pool, uint64_t modified);
   // The same for a node that drains out of the others' sight, and is about to write.
   static void add_working_note(const RealFile& file, uint64_t pool);
@@ -46,6 +55,9 @@ class Marks {
   static void add_farewell(const RealFile& file, const FileLog& follower);
   // The last mark takes the notes with it.
   static void remove(const RealFile& file, const LogAddress& log);
+  static void remove_charter(const RealFile& file, uint64_t lineage, const Extent& versions = {0, UINT64_MAX});
+  // Those that were read.
+  void remove_all() const;
 
  private:
   // kThorough looks in the folder even if no attribute leads there.
@@ -56,17 +68,23 @@ class Marks {
     std::vector<uint64_t> fields;
 
     bool is_departure_note() const { return fields.size() == 2; }
-    bool is_twin() const { return fields.size() == 4; }
-    bool is_mark() const { return fields.size() == 3 || is_twin(); }
+    bool is_mark() const { return fields.size() == 3 || fields.size() == 4; }
+    bool is_charter() const { return fields.size() >= 5; }
+    bool is_twin() const { return fields.size() == 4 || (is_charter() && fields.size() % 3 == 0); }
+    CharterMark charter() const;
     LogAddress log() const { return {fields[0], static_cast<uint32_t>(fields[2]), fields[1]}; }
   };
 
   Marks(const RealFile& file, Search search);
+  std::string value_of(const std::function<bool(const Name&)>& chosen) const;
+  void tidy_up() const;
   void add_note(uint64_t pool, uint64_t modified) const;
 
   const RealFile* file_;
   std::vector<Name> names_;
   std::vector<LogAddress> logs_;
+  std::vector<CharterMark> charters_;
+  std::vector<CharterMark> all_charters_;
   std::vector<uint64_t> farewells_;  // Tokens, sorted.
   bool signposted_ = false;
   bool has_folder_ = false;

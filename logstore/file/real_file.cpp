@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 
 #include <climits>
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -160,6 +161,10 @@ bool RealFile::renamed_for_deletion(std::string_view name) const {
 std::string RealFile::path() const {
   const std::string name = linked_name();
   return name.empty() || name.ends_with(" (deleted)") || renamed_for_deletion(name) ? path_ : name;
+}
+
+bool RealFile::is_in_folder_of(const std::string& other) const {
+  return std::filesystem::path(path()).parent_path() == std::filesystem::path(other).parent_path();
 }
 
 RealFile::Status RealFile::status() const {

@@ -63,6 +63,7 @@ class RealFile {
   bool keeps_attributes() const;
   // Its absolute name now, or the last one that it had.
   std::string path() const;
+  bool is_in_folder_of(const std::string& other) const;
   // As the file system's servers see it.
   Status status() const;
   // Whether a call on the descriptor has failed with `number` because another node has deleted the file. A client also

@@ -2,24 +2,31 @@
 
 #include <cstring>
 
+#include "logstore/log/membership.hpp"
 #include "logstore/pool/prefetch.hpp"
 
 namespace pmembb {
 
 Appender::Appender(const FileLog& log)
-    : log_(log), pool_(log.pool()), segment_size_(pool_.geometry().segment_size), holds_bursts_(log.holds_bursts()) {}
+    : log_(log),
+      pool_(log.pool()),
+      segment_size_(pool_.geometry().segment_size),
+      gap_(log.is_member()
+               ? segment_size_ - std::clamp<uint64_t>(Membership(log).entry().terms.unit_size, 16 * kKiB, segment_size_)
+               : 0),
+      holds_bursts_(log.holds_bursts()) {}
 
 // The size of the record that the front of `pattern` should not be cut below. Cutting small writes at the end of a
 // segment would break up their runs.
 uint64_t Appender::whole_record(const Pattern& pattern) const {
-  const uint64_t most = std::min(Record::kLargestPayload, segment_size_ / 8);
+  const uint64_t most = std::min(Record::kLargestPayload, (segment_size_ - gap_) / 8);
   if (pattern.bytes() <= most) return pattern.bytes();
   return std::min(pattern.length, most);
 }
 
 uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp deadline) {
-  if (tail_ < tail_limit_ + sizeof(Record)) return 0;
-  const uint64_t limit = round_down(std::min(head_limit_, tail_ - sizeof(Record)), kCacheLine);
+  if (tail_ < std::max(tail_limit_, gap_) + sizeof(Record)) return 0;
+  const uint64_t limit = round_down(std::min(head_limit_, tail_ - sizeof(Record) - gap_), kCacheLine);
   const uint64_t aligned_head = round_up(head_, kCacheLine);
   if (aligned_head + whole_record(pattern) > limit) return 0;
 
@@ -88,7 +95,7 @@ uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t s
 // Moves the limits of the open segment so that a record of `bytes` fits.
 bool Appender::extend(uint64_t bytes) {
   const uint64_t head = round_up(round_up(head_, kCacheLine) + bytes, kCacheLine);
-  if (head + sizeof(Record) > tail_) return false;
+  if (head + sizeof(Record) + gap_ > tail_) return false;
   const uint64_t step = std::min(segment_size_, kHugePage);
   const uint64_t head_limit = std::max(head_limit_, round_up(head, step));
   const uint64_t tail_limit = round_down(tail_ - sizeof(Record), step);

@@ -39,6 +39,7 @@ class Appender {
   FileLog log_;
   Pool& pool_;
   const uint64_t segment_size_;
+  const uint64_t gap_;  // Stays free in each segment, so that the parity of a set has room for its header.
   const bool holds_bursts_;
   Stamp stamp_ = 0;
   std::optional<Segment> segment_;

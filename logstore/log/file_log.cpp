@@ -4,6 +4,7 @@
 
 #include "base/host.hpp"
 #include "logstore/log/log_change.hpp"
+#include "logstore/log/membership.hpp"
 #include "logstore/log/roster.hpp"
 #include "logstore/pool/zones.hpp"
 
@@ -67,7 +68,10 @@ std::string FileLog::path() const {
 
 void FileLog::set_path(const std::string& path) {
   auto& stored = pool_->at<PathEntry>(pool_->geometry().path(slot_));
-  const std::string fitting = path.substr(0, (holds_bursts() ? Geometry::kLongestBurstPath : stored.size()) - 1);
+  const size_t room = holds_bursts() ? Geometry::kLongestBurstPath
+                      : is_member()  ? Geometry::kLongestMemberPath
+                                     : stored.size();
+  const std::string fitting = path.substr(0, room - 1);
   const size_t size = fitting.size() + 1;
   if (std::memcmp(stored.data(), fitting.c_str(), size) != 0) std::memcpy(stored.data(), fitting.c_str(), size);
   pool_->medium().flush(stored.data(), size);
@@ -76,7 +80,7 @@ void FileLog::set_path(const std::string& path) {
 
 std::optional<LogAddress> FileLog::home() const {
   const uint64_t word = entry().enrolment;
-  if (word <= FileEntry::kOwnMark) return std::nullopt;
+  if (word <= FileEntry::kMember) return std::nullopt;
   return LogAddress{entry().polled.home_pool, static_cast<uint32_t>(word % Geometry::kMostFiles),
                     word / Geometry::kMostFiles};
 }
@@ -91,7 +95,7 @@ void FileLog::begin_enrolment(const std::optional<LogAddress>& home) const {
   pool_->medium().persist(entry().enrolment);
 }
 
-bool FileLog::has_company() const { return home() || !Roster(*this).empty(); }
+bool FileLog::has_company() const { return home() || is_member() || !Roster(*this).empty(); }
 
 LogState FileLog::state() const {
   if (!exists()) return LogState::kGone;
@@ -113,10 +117,10 @@ void FileLog::bind(const FileId& id, const std::string& path, uint64_t modified)
   pool_->medium().persist(entry);
 }
 
-std::vector<Segment> FileLog::segments() const {
+std::vector<Segment> FileLog::segments_with(uint64_t token) const {
   std::vector<Segment> found;
   for (uint32_t index = 0, end = pool_->segments_in_use(); index < end; ++index) {
-    if (pool_->segment(index).token == token_) found.emplace_back(*pool_, index);
+    if (pool_->segment(index).token == token) found.emplace_back(*pool_, index);
   }
   return found;
 }
@@ -178,15 +182,16 @@ void FileLog::update_bounds() const {
 std::optional<Segment> FileLog::next_segment() {
   if (frozen()) return std::nullopt;  // Writers ask again and again, which must not keep the drain from the lock.
   const Change change(*this);
-  if (state() != LogState::kOpen) return std::nullopt;
+  if (state() != LogState::kOpen || (is_member() && !enrolled())) return std::nullopt;
   set_joint_flag(FileEntry::kFrozen, false);  // A dead holder's would count again under the next holder's lock.
   std::unique_lock lock(pool_->file(), std::defer_lock);
   if (failure_of([&] { lock.lock(); })) return std::nullopt;
+  if (pool_->has_members() && pool_->free_segments(Pool::kReserve + 1) <= Pool::kReserve) return std::nullopt;
   const auto index = pool_->free_segment();
   const Geometry& geometry = pool_->geometry();
   if (!index || !pool_->back(geometry.payload(*index), 1) || !pool_->back(geometry.record(*index, 0), 1)) return {};
   Segment segment(*pool_, *index);
-  segment.take(token_);
+  segment.take(token_, is_member() ? std::optional<uint16_t>(Membership(*this).entry().own_number) : std::nullopt);
   return segment;
 }
 
@@ -209,6 +214,16 @@ uint64_t FileLog::seal_segments() {
 }
 
 void FileLog::persist() {
+  persist_segments([&](const Segment& segment) {
+    return segment.entry().job == pool_->job() && segment.entry().writer == pool_->rank();
+  });
+}
+
+void FileLog::persist_sealed() {
+  persist_segments([](const Segment& segment) { return segment.state().sealed(); });
+}
+
+void FileLog::persist_segments(const std::function<bool(const Segment&)>& chosen) {
   Medium& medium = pool_->medium();
   if (!medium.persistent()) return;
   struct Flushed {
@@ -219,8 +234,9 @@ void FileLog::persist() {
   std::vector<Flushed> flushed;
   for (const Segment& segment : segments()) {
     const SegmentEntry& entry = segment.entry();
-    const Flushed next{segment, entry.generation, segment.records()};
-    if (entry.job != pool_->job() || entry.writer != pool_->rank() || entry.durable >= next.records) continue;
+    const uint64_t generation = entry.generation;
+    if (!chosen(segment) || entry.durable >= segment.records()) continue;
+    const Flushed next{segment, generation, segment.records()};
     segment.flush_records(next.records);
     flushed.push_back(next);
   }
@@ -263,6 +279,7 @@ std::vector<Damage> FileLog::verify(uint64_t cut, const Extent& range, bool shar
     Word& verdict = segment.entry().verdict;
     const bool elsewhere = !segment.live().empty() && (segment.live() & range).empty();
     if (!segment.state().sealed() || segment.entry().generation > cut || elsewhere) continue;
+    if (segment.entry().holds_parity()) continue;  // Its damage is none of the file's.
     if (proceed && verdict != static_cast<uint64_t>(Verdict::kSound) && !proceed()) break;
     const bool mine =
         verdict.replace(static_cast<uint64_t>(Verdict::kUnchecked), static_cast<uint64_t>(Verdict::kClaimed));

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -57,10 +58,12 @@ class FileLog {
   // from one to the other, so that leaving undoes whatever a process that died may have done.
   void begin_enrolment(const std::optional<LogAddress>& home) const;
   void confirm_enrolment() const { set_joint_flag(FileEntry::kUnconfirmed, false); }
-  // Whether it has a home or followers.
+  // Whether it belongs to a set. Its records are then freed only by a joint drain, and it leaves only with its charter.
+  bool is_member() const { return exists() && entry().enrolment == FileEntry::kMember; }
+  // Whether it has a home, followers or a set.
   bool has_company() const;
 
-  std::vector<Segment> segments() const;
+  std::vector<Segment> segments() const { return segments_with(token_); }
   uint64_t unwritten_bytes() const;
   // Changes whenever a record is added. Equals the entry's `intake` while all segments are sealed.
   uint64_t progress() const;
@@ -94,8 +97,9 @@ class FileLog {
   // everything that happened before any of their records.
   uint64_t seal();
 
-  // Makes this process's records persistent.
+  // Makes this process's records persistent, or else everybody's in the sealed segments.
   void persist();
+  void persist_sealed();
   // Notes that the real file has been made `size` bytes long, for the sealed segments that end within that.
   void record_file_size(FileOffset size);
 
@@ -104,6 +108,13 @@ class FileLog {
   bool leave_if_unused();
   // For a dead job's burst log, whose locks a process holds that has stopped.
   void set_aside_despite_holder();
+
+  // In side_segments.cpp. The last two need the log's lock, or a member's drain lock.
+  std::vector<Segment> side_segments() const { return segments_with(side_token(token_)); }
+  // It is sealed, and persistent. Nothing unless that leaves `kept_free` segments, and its first `size` bytes are
+  // backed.
+  std::optional<Segment> take_side_segment(uint64_t size, uint32_t kept_free) const;
+  void release_side_segments(const std::function<bool(const Segment&)>& chosen) const;
 
   // The rest needs the drain lock.
 
@@ -117,6 +128,11 @@ class FileLog {
   void prepare(uint64_t joint_drain, uint64_t cut, FileOffset end);
   // Moves the log to its next state, and frees the records that this allows. Throws if the event cannot happen.
   void take_step(LogEvent event);
+  // Takes a side segment into the log, with its records or its parity. All of it must be persistent.
+  void admit(Segment segment);
+  // Notes that a damaged segment has been given its right bytes.
+  void note_repair(Segment segment);
+  void drop_parity(std::span<const uint32_t> segments);
   // Rebuilds what the processes of a job that has ended knew of the log.
   void recover();
 
@@ -128,10 +144,14 @@ class FileLog {
  private:
   class Change;
 
+  std::vector<Segment> segments_with(uint64_t token) const;
+  void persist_segments(const std::function<bool(const Segment&)>& chosen);
+
   // These need the log's lock.
   void apply(LogEvent event, uint64_t joint_drain = 0);
   bool plan_freeing(const std::function<FileOffset(const Segment&)>& limit_of);
   void free_records();
+  void begin_epoch();
   void flush_segment_table() const;
   uint64_t seal_segments();
   void update_bounds() const;

@@ -3,6 +3,7 @@
 #include "logstore/log/log_change.hpp"
 
 #include "logstore/log/invariants.hpp"
+#include "logstore/log/membership.hpp"
 #include "logstore/log/roster.hpp"
 #include "logstore/pool/zones.hpp"
 
@@ -57,11 +58,17 @@ void FileLog::apply(LogEvent event, uint64_t joint_drain) {
   pool_->medium().persist(entry.token);
 }
 
+// Makes readers drop what they know of the log. It comes before any segment is reused.
+void FileLog::begin_epoch() {
+  entry().polled.epoch = round_up(entry().polled.epoch + 1, 2) + (is_undecided(stored_state(entry())) ? 1 : 0);
+}
+
 // Frees whatever the log's state allows. It can be repeated after a failure at any point.
 void FileLog::free_records() {
   const LogState state = stored_state(entry());
   pool_->medium().persist(entry().token);  // The state, if storing it was the last thing that someone did.
-  entry().polled.epoch = round_up(entry().polled.epoch + 1, 2) + (is_undecided(state) ? 1 : 0);  // Before any reuse.
+  begin_epoch();
+  if (state == LogState::kCommitted && is_member()) Membership(*this).set_shares({});
   std::vector<uint32_t> released;
   for (Segment& segment : segments()) {
     const FileOffset limit = freeable_below(entry(), segment.entry());
@@ -143,11 +150,44 @@ void FileLog::take_step(LogEvent event) {
 
 bool FileLog::leave_if_unused() {
   const Change change(*this);
-  if (state() != LogState::kOpen || exposed() || entry().polled.writers != 0 || !segments().empty() ||
+  if (state() != LogState::kOpen || exposed() || entry().polled.writers != 0 || !segments().empty() || is_member() ||
       !Roster(*this).empty())
     return false;
   apply(LogEvent::kLeave);
   return true;
+}
+
+void FileLog::admit(Segment segment) {
+  const Change change(*this);
+  if (!live()) throw Error(Cause::kIo, "the log of {} has gone", quote(path()));
+  segment.summarize(true);
+  {
+    const std::lock_guard lock(pool_->file());
+    update_zones(*pool_, segment.index());
+    pool_->state().last_generation.raise(segment.entry().generation);  // Later segments must lie past any cut.
+  }
+  segment.entry().token = token_;
+  pool_->medium().persist(segment.entry());
+  update_bounds();
+}
+
+void FileLog::note_repair(Segment segment) {
+  const Change change(*this);
+  begin_epoch();
+  segment.summarize(true);
+  segment.entry().verdict = static_cast<uint64_t>(Verdict::kSound);
+  narrow_zones(*pool_, std::array{segment.index()});
+  update_bounds();
+  pool_->state().local_changes.add(1);
+}
+
+void FileLog::drop_parity(std::span<const uint32_t> segments) {
+  const Change change(*this);
+  begin_epoch();
+  for (Segment& segment : this->segments()) {
+    if (segment.entry().holds_parity() && std::ranges::count(segments, segment.index()) != 0) segment.release();
+  }
+  pool_->medium().fence();
 }
 
 void FileLog::set_aside_despite_holder() { apply(LogEvent::kSetAside); }
@@ -162,7 +202,8 @@ void FileLog::recover() {
     segment.state().sealed() ? segment.summarize(false) : segment.seal();
     segment.entry().written_below = 0;
     segment.entry().verdict = static_cast<uint64_t>(Verdict::kUnchecked);
-    if (segment.records() == 0 && segment.entry().intact() && segment.entry().durable == 0) segment.release();
+    const bool empty = segment.records() == 0 && segment.entry().durable == 0 && !segment.entry().holds_parity();
+    if (empty && segment.entry().intact()) segment.release();
   }
   free_records();
   entry.polled.writers = 0;

@@ -1,7 +1,6 @@
 #include "logstore/log/roster.hpp"
 
 #include "base/host.hpp"
-#include "logstore/pool/zones.hpp"
 
 namespace pmembb {
 namespace {
@@ -61,28 +60,12 @@ std::vector<Follower> Roster::followers() const {
   return followers;
 }
 
-std::optional<Segment> Roster::segment() const {
-  Pool& pool = home_.pool();
-  for (uint32_t index = 0; index < pool.segments_in_use(); ++index) {
-    if (pool.segment(index).token == roster_token(home_.token())) return Segment(pool, index);
-  }
-  return std::nullopt;
-}
-
 bool Roster::take_segment() {
-  Pool& pool = home_.pool();
-  std::optional<Segment> taken = segment();  // By a process that has died since.
-  if (!taken) {
-    std::unique_lock lock(pool.file(), std::defer_lock);
-    const auto index = failure_of([&] { lock.lock(); }) ? std::nullopt : pool.free_segment();
-    if (!index) return false;
-    taken.emplace(pool, *index).take(roster_token(home_.token()));
-  }
-  taken->seal({taken->state().bits}, {});
-  narrow_zones(pool, std::array{taken->index()});
-  pool.medium().persist(taken->entry());
-  home_.entry().polled.roster = taken->index() + 1;
-  return true;
+  // A process that has died may have taken one.
+  home_.release_side_segments([](const Segment&) { return true; });
+  const auto taken = home_.take_side_segment(sizeof(RosterEntry), 0);
+  if (taken) home_.entry().polled.roster = taken->index() + 1;
+  return taken.has_value();
 }
 
 bool Roster::add(const Follower& follower) {
@@ -132,12 +115,11 @@ void Roster::strike_off_if(const std::function<bool(uint64_t token)>& chosen) {
 }
 
 void Roster::release() {
-  std::optional<Segment> own = segment();
-  if (!own) return;
-  home_.entry().polled.roster = 0;
-  home_.pool().medium().persist(home_.entry().polled.roster);
-  own->release();
-  home_.pool().medium().fence();  // Before the log that explains the segment goes.
+  if (Word& word = home_.entry().polled.roster; word != 0) {
+    word = 0;
+    home_.pool().medium().persist(word);
+  }
+  if (!home_.side_segments().empty()) home_.release_side_segments([](const Segment&) { return true; });
 }
 
 // A home releases its roster only after it has gone out of service, so one that is live afterwards had it throughout.

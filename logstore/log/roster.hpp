@@ -28,7 +28,7 @@ class Roster {
   // Without entries that are damaged.
   std::vector<Follower> followers() const;
 
-  // For a home that is being removed. The caller holds its lock.
+  // For a log that is being removed: releases all of its side segments. The caller holds its lock.
   void release();
 
   // Reads the rosters of homes on any nodes. It misses no follower that has been on one all along.
@@ -42,7 +42,6 @@ class Roster {
  private:
   void strike_off_if(const std::function<bool(uint64_t token)>& chosen);
   std::span<RosterEntry> entries() const;
-  std::optional<Segment> segment() const;
   bool take_segment();
 
   FileLog home_;

@@ -143,7 +143,7 @@ struct FileEntry {
   Word own_change_began;              // and the time of day when the last one began.
   Word rebooted;                      // The node has rebooted since, which may have undone unsynced changes.
   Word independent;                   // The job ended cleanly, and no other node's log overlaps this one.
-  Word enrolment;                     // 0 for none, 1 for a mark of its own, or else its home's token << 12 | slot.
+  Word enrolment;                     // 0 for none, one of the two below, or else its home's token << 12 | slot.
   Word real_file_unsynced;            // It holds changes of ours that a power loss would undo.
   Word has_durable_records;
 
@@ -160,6 +160,7 @@ struct FileEntry {
   } polled;
 
   static constexpr uint64_t kOwnMark = 1;
+  static constexpr uint64_t kMember = 2;  // Of a set, which a charter lists.
 
   // The holder of the drain lock forbids new segments.
   static constexpr uint64_t kFrozen = 1;
@@ -168,7 +169,7 @@ struct FileEntry {
   // A handle that lacks some of the job's nodes has written to it. Its syncs do not reach what those nodes write for
   // it.
   static constexpr uint64_t kPartialWriters = 4;
-  // It may not have its mark, or its place on a roster, yet.
+  // It may not have its mark, or its place on a roster, yet. A member's charter may also be going.
   static constexpr uint64_t kUnconfirmed = 8;
 
   alignas(kCacheLine) Word joint_flags;
@@ -190,8 +191,81 @@ struct alignas(kCacheLine) RosterEntry {
   Word token;  // 0 in a free place. Stored last.
 };
 
-// The token of the segment that holds a log's roster.
-constexpr uint64_t roster_token(uint64_t token) { return token ^ 1; }
+// The token of a log's side segments, which readers and drains pass over: its roster, its copies of a charter, and
+// whatever it has yet to admit.
+constexpr uint64_t side_token(uint64_t token) { return token ^ 1; }
+
+// A log, as a charter lists it.
+struct MemberEntry {
+  uint64_t pool;
+  uint64_t token;
+  uint32_t slot;
+  uint32_t set;
+  std::array<char, 40> host;  // Ended by a zero.
+};
+
+// What a charter says beside its members.
+struct CharterTerms {
+  uint64_t lineage;    // Random, and the same in all versions.
+  uint64_t version;    // Greater in each later one.
+  uint32_t unit_size;  // No member puts more than this in a segment.
+  uint8_t losses;      // So many members of each set are meant to be dispensable,
+  uint8_t covered;     // and so many are.
+  uint16_t mending;    // Nonzero while segments of lost members may have yet to be rebuilt.
+};
+
+// The start of a side segment that holds a charter. The members follow, set by set.
+struct alignas(kCacheLine) CharterHeader {
+  uint32_t checksum;  // Of the rest of these 32 bytes, and of the members.
+  uint32_t count;
+  CharterTerms terms;
+};
+
+// What a member knows of its own set. It takes the end of the log's path entry.
+struct alignas(kCacheLine) SetEntry {
+  static constexpr uint32_t kMostMembers = 16;
+
+  // What a member holds that a sync or close has acknowledged.
+  struct Share {
+    Extent bounds{0, 0};
+    uint64_t bytes = 0;
+  };
+
+  CharterTerms terms;
+  uint32_t count;
+  uint32_t own_place;   // Among these members,
+  uint64_t own_number;  // and among all of the charter's.
+  alignas(kCacheLine) std::array<MemberEntry, kMostMembers> members;
+  std::array<Share, kMostMembers> shares;
+};
+
+// A sealed segment as parity covers it: its first `head` bytes, and then its records.
+struct Unit {
+  uint64_t generation;  // Names it among a charter's members, wherever it is.
+  uint32_t head;
+  uint32_t records;
+  Extent bounds;
+};
+
+// The start of a segment that holds parity: one row of a stripe of units.
+struct alignas(kCacheLine) ParityHeader {
+  static constexpr uint32_t kRoom = kKiB;  // The parity begins here.
+  static constexpr uint32_t kMostRows = 2;
+  // In `notes`, above a bit for each unit whose `size_recorded` is set. All rows were there when this one was.
+  static constexpr uint64_t kAcknowledged = uint64_t{1} << SetEntry::kMostMembers;
+
+  struct Fixed {
+    uint32_t row;
+    uint32_t count;
+    uint32_t length;
+    uint32_t parity_checksum;
+    std::array<Unit, SetEntry::kMostMembers - 1> units;
+  };
+
+  CheckedWord notes;
+  uint64_t checksum;  // Of `fixed`.
+  Fixed fixed;
+};
 
 using PathEntry = std::array<char, PATH_MAX>;
 
@@ -245,7 +319,8 @@ struct SegmentEntry {
   CheckedWord durable;      // This many records are persistent.
   CheckedWord freed_below;  // The records' bytes below this file offset are freed.
   CheckedWord next_freed_below;
-  CheckedWord size_recorded;  // A close made the real file long enough: if it is shorter now, someone truncated it.
+  // 1 if a close made the real file long enough: if it is shorter now, someone truncated it. Or else kParity.
+  CheckedWord size_recorded;
   Word job;
   CheckedWord token;  // The file's; 0 in a free segment. Stored last.
 
@@ -259,6 +334,10 @@ struct SegmentEntry {
   Word verdict;
   Word writer;  // The rank in `job`.
 
+  // The segment has no records, and goes when those of its stripe do.
+  static constexpr uint64_t kParity = 2;
+
+  bool holds_parity() const { return size_recorded == kParity; }
   bool intact() const {
     return token.valid() && durable.valid() && freed_below.valid() && next_freed_below.valid() && size_recorded.valid();
   }
@@ -300,6 +379,7 @@ struct Record {
 static_assert(sizeof(PoolHeader) == 64 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
 static_assert(sizeof(FileEntry) == 256 && sizeof(SegmentEntry) == 128 && sizeof(Record) == 40);
 static_assert(sizeof(WitnessEntry) == 128 && sizeof(RosterEntry) == 64);
+static_assert(sizeof(MemberEntry) == 64 && sizeof(SetEntry) == 1472 && sizeof(ParityHeader) == 512);
 
 // Where everything is, which follows from the pool's size and shape.
 struct Geometry {
@@ -307,6 +387,7 @@ struct Geometry {
   static constexpr LogOffset kCells{kPage};
   static constexpr uint32_t kMostFiles = 4096;
   static constexpr uint64_t kLongestBurstPath = sizeof(PathEntry) - sizeof(DrainOffer) - sizeof(WitnessEntry);
+  static constexpr uint64_t kLongestMemberPath = sizeof(PathEntry) - sizeof(SetEntry);
 
   Geometry(uint64_t pool_size, const Shape& shape);
   explicit Geometry(uint64_t pool_size) : Geometry(pool_size, Shape::of(pool_size)) {}
@@ -318,6 +399,7 @@ struct Geometry {
   LogOffset path(uint32_t slot) const { return paths + slot * sizeof(PathEntry); }
   LogOffset witness(uint32_t slot) const { return path(slot) + (sizeof(PathEntry) - sizeof(WitnessEntry)); }
   LogOffset offer(uint32_t slot) const { return path(slot) + kLongestBurstPath; }
+  LogOffset set(uint32_t slot) const { return path(slot) + kLongestMemberPath; }
   LogOffset entry(uint32_t segment) const { return entries + segment * sizeof(SegmentEntry); }
   LogOffset payload(uint32_t segment) const { return segments + segment * segment_size; }
   LogOffset record(uint32_t segment, uint64_t index) const {

@@ -164,11 +164,25 @@ std::optional<uint32_t> Pool::free_segment() const {
   return std::nullopt;
 }
 
+uint32_t Pool::free_segments(uint32_t most) const {
+  const uint32_t end = segments_in_use();
+  uint32_t count = geometry_->segment_count - end;
+  for (uint32_t index = 0; index < end && count < most; ++index) count += segment(index).token == 0 ? 1 : 0;
+  return std::min(count, most);
+}
+
+bool Pool::has_members() const {
+  for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
+    if (file_entry(slot).token != 0 && file_entry(slot).enrolment == FileEntry::kMember) return true;
+  }
+  return false;
+}
+
 std::vector<uint32_t> Pool::damaged_segments() const {
   std::vector<uint64_t> tokens{0};
   for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
     if (const uint64_t token = file_entry(slot).token; token != 0)
-      tokens.insert(tokens.end(), {token, roster_token(token)});
+      tokens.insert(tokens.end(), {token, side_token(token)});
   }
   std::ranges::sort(tokens);
   std::vector<uint32_t> damaged;
@@ -179,7 +193,7 @@ std::vector<uint32_t> Pool::damaged_segments() const {
     bool known = false;
     for (uint32_t slot = 0; slot < files_in_use(); ++slot) {
       const uint64_t own = file_entry(slot).token;
-      known = known || (own != 0 && (own == token || roster_token(own) == token));
+      known = known || (own != 0 && (own == token || side_token(own) == token));
     }
     if (!token.valid() || (!known && segment(index).token == token)) damaged.push_back(index);
   }

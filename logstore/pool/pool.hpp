@@ -74,6 +74,12 @@ class Pool {
   bool holds_files() const;
   // The caller holds the pool's lock.
   std::optional<uint32_t> free_segment() const;
+  // Counts the free segments, up to `most`.
+  uint32_t free_segments(uint32_t most) const;
+  // Whether any log belongs to a set. So many segments are then kept free, for mending it after a loss: two for
+  // versions of the charter, and one to rebuild in.
+  bool has_members() const;
+  static constexpr uint32_t kReserve = 3;
   // Segments whose table entries are damaged, so that their file is unknown or their records cannot be trusted.
   std::vector<uint32_t> damaged_segments() const;
   // Throws if there are any: every log in the pool may then have lost data.

@@ -27,9 +27,10 @@ uint64_t Segment::unwritten_bytes() const {
   return bytes;
 }
 
-void Segment::take(uint64_t token) {
+void Segment::take(uint64_t token, std::optional<uint16_t> number) {
   PoolState& state = pool_->state();
-  const uint64_t generation = std::max(pool_->clock().now(), state.last_generation + 1);
+  uint64_t generation = std::max(pool_->clock().now(), state.last_generation + 1);
+  if (number) generation += static_cast<uint16_t>(*number - generation);
   state.last_generation = taken_ = generation;
   state.segments_in_use.raise(index_ + 1);
 
@@ -119,6 +120,16 @@ void Segment::flush_records(uint32_t count) const {
   medium.flush(&record(count - 1), (count - durable) * sizeof(Record));
 }
 
+ParityHeader* Segment::parity() const {
+  auto* header = reinterpret_cast<ParityHeader*>(payload());
+  const ParityHeader::Fixed& fixed = header->fixed;
+  const bool sound = entry().holds_parity() && header->notes.valid() &&
+                     header->checksum == crc32c(&fixed, sizeof fixed) && fixed.row < ParityHeader::kMostRows &&
+                     fixed.count - 1 < fixed.units.size() &&
+                     fixed.length <= pool_->geometry().segment_size - ParityHeader::kRoom;
+  return sound ? header : nullptr;
+}
+
 std::vector<Damage> Segment::verify() const {
   if (!entry().intact() || entry().durable > records()) return {{Extent{}, false}};
   std::vector<Damage> found;
@@ -136,7 +147,7 @@ std::vector<Damage> Segment::verify() const {
 void Segment::drop_torn_tail() {
   const uint32_t most = pool_->geometry().most_records();
   uint32_t count = entry().durable.valid() ? std::min<uint64_t>(entry().durable, most) : 0;
-  while (count < most && header_valid(count) && payload_valid(record(count))) ++count;
+  while (!entry().holds_parity() && count < most && header_valid(count) && payload_valid(record(count))) ++count;
   entry().state = SegmentState::of(entry().generation, count).bits;
   pool_->medium().flush(&entry(), kCacheLine);
 }
@@ -145,7 +156,7 @@ Stamp Segment::latest_stamp() const {
   for (uint32_t index = records(); index-- > 0;) {
     if (header_valid(index)) return std::max<Stamp>(record(index).stamp, entry().generation);
   }
-  return 0;
+  return entry().holds_parity() ? entry().generation : uint64_t{0};  // That is later than its stripe's records.
 }
 
 }  // namespace pmembb

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "logstore/pool/pool.hpp"
@@ -35,7 +36,8 @@ class Segment {
 
   // These five need the lock of the segment's log, and the first the pool's lock too. After the others, the caller
   // narrows the zones.
-  void take(uint64_t token);
+  // With a `number`, the generation ends in those 16 bits.
+  void take(uint64_t token, std::optional<uint16_t> number = std::nullopt);
   // Waits for a record that is being added, unless its job has died.
   void seal();
   // For its writer, who has left it in `state`, and need not read the records again.
@@ -45,6 +47,9 @@ class Segment {
 
   // Makes the first `count` records persistent, but does not yet say so in the entry.
   void flush_records(uint32_t count) const;
+
+  // Null unless it holds parity, and says so in a header that is sound.
+  ParityHeader* parity() const;
 
   // Checks every record of a sealed segment.
   std::vector<Damage> verify() const;

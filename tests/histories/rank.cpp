@@ -67,9 +67,11 @@ Result mpi_result(int code, int64_t value = 0) {
 
 Result posix_result(int64_t returned, int64_t value = 0) { return returned < 0 ? Result{errno} : Result{0, value}; }
 
-// An NFS client trusts what it knows of a folder's names until it opens the folder again. POSIX steps allow for that.
+// An NFS client trusts what it knows of a folder's names until it asks about the folder again. POSIX steps allow for
+// that.
 std::string posix_name(const Step& step) {
-  close(open(".", O_RDONLY | O_CLOEXEC));
+  struct statx status{};
+  statx(AT_FDCWD, ".", AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
   return step.text("name");
 }
 

@@ -33,6 +33,8 @@ add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
 
 pmembb_test(simulation.seeds LABELS simulation COMMAND simulation --seeds=${seeds_in_ci} --workers=2 --shrink=true)
+pmembb_test(simulation.redundancy LABELS simulation
+            COMMAND simulation --redundancy=true --seeds=10000 --workers=2 --shrink=true)
 pmembb_test(simulation.replays LABELS simulation COMMAND simulation --seeds=300 --twice=true)
 pmembb_test(simulation.seams LABELS simulation
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/seams $<TARGET_FILE:simulated_product> $<TARGET_FILE:simulation>)

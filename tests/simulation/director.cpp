@@ -1,5 +1,7 @@
 // Plays the user, the batch system and bad luck: starts a scenario's jobs, lets its mishaps strike, and checks the end.
 
+#include <bit>
+
 #include "logstore/log/log_state.hpp"
 #include "tests/simulation/history.hpp"
 #include "tests/simulation/world/sandbox.hpp"
@@ -59,6 +61,7 @@ class Director {
     SimulatedJob& job = history_.jobs.emplace_back(
         SimulatedJob{plan, number, file, {scheduler->now()}, has_neighbour, file.deferred_on != 0});
     job.ranks.resize(plan.nodes.size());
+    if (history_.is_redundant()) note_nodes_left_out(job);
     std::vector<Endpoint*> members;
     for (int rank = 0; const int node : plan.nodes) {
       members.push_back(&job.ranks[rank]);
@@ -79,6 +82,18 @@ class Director {
     const auto running = [&](const Process& process) { return process.job == number && !process.ended; };
     wait_for(job, [&] { return std::ranges::none_of(scheduler->processes(), running); });
     note_end(job, died);
+    if (history_.is_redundant() && has_neighbour) note_nodes_left_out(job);  // That may have written since.
+  }
+
+  // A job may give up the nodes that it does not have, and with them the writes that nothing has acknowledged.
+  void note_nodes_left_out(SimulatedJob& job) {
+    for (SimulatedFile& file : history_.files) {
+      if (&file != &job.file && job.plan.kind != Plan::Kind::kCommand) continue;
+      const uint32_t absent = file.deferred_on & ~job.nodes();
+      file.losses += std::popcount(absent);
+      for (Write& write : file.model.writes()) write.may_be_lost |= !write.durable && absent != 0;
+      file.deferred_on |= file.deferred_on != 0 ? job.nodes() : 0;  // Any of them may become a spare.
+    }
   }
 
   void note_end(SimulatedJob& job, bool died) {
@@ -116,6 +131,7 @@ class Director {
       world->remove(file.path);
       file.deferred_on = 0;
       file.pool_lost = false;
+      file.losses = 0;
     }
     const int cells = plan.kind == Plan::Kind::kDelete ? 0 : static_cast<int>(scheduler->dice().below(kCells + 1));
     const uint8_t label = file.model.new_label();
@@ -158,6 +174,10 @@ class Director {
         return cut_power(1 << victim.node);
       case Mishap::Kind::kBlackout:
         return cut_power((1 << kMostNodes) - 1);
+      case Mishap::Kind::kLoseNode:
+        return cut_power(1 << victim.node, true);
+      case Mishap::Kind::kLoseOther:
+        return cut_power(1 << job.plan.nodes[scheduler->dice().below(job.plan.nodes.size())], true);
       case Mishap::Kind::kStop:
         return stop(job, victim);
       case Mishap::Kind::kDelay:
@@ -191,19 +211,19 @@ class Director {
     scheduler->sleep(0);
   }
 
-  void cut_power(uint32_t nodes) {
+  void cut_power(uint32_t nodes, bool destroys_pools = world->hardware.medium == MediumKind::kTmpfs) {
     for (SimulatedFile& file : history_.files) {
       for (Write& write : file.model.writes()) write.may_be_lost = write.may_be_lost || !write.durable;
       file.in_doubt = true;
-      file.pool_lost =
-          file.pool_lost || (world->hardware.medium == MediumKind::kTmpfs && (file.deferred_on & nodes) != 0);
+      file.pool_lost = file.pool_lost || (destroys_pools && (file.deferred_on & nodes) != 0);
+      file.losses += destroys_pools ? std::popcount(file.deferred_on & nodes) : 0;
     }
     for (SimulatedJob& job : history_.jobs) {
       const auto is_cut = [&](int node) { return (nodes >> node & 1) != 0; };
       job.lost_power = job.lost_power || std::ranges::any_of(job.plan.nodes, is_cut);
     }
     history_.any_power_cut = true;
-    world->cut_power(nodes);
+    world->cut_power(nodes, destroys_pools);
   }
 
   void note_lost_write_back(const Inode& inode) {
@@ -236,8 +256,12 @@ class Director {
     for (SimulatedFile& file : history_.files) {
       const std::string name = file.path.substr(0, file.path.find('-'));
       const auto names_it = [&](const std::string& error) { return error.find(name) != std::string::npos; };
-      if (std::ranges::any_of(history_.command_errors, names_it) && (file.pool_lost || file.modes_were_mixed)) continue;
+      if (std::ranges::any_of(history_.command_errors, names_it) &&
+          (history_.is_beyond_repair(file) || file.modes_were_mixed))
+        continue;
       const auto inode = world->find(file.path);
+      // With all of its nodes lost, only the mark is left to say that the file is incomplete.
+      if (history_.is_redundant() && history_.is_beyond_repair(file) && inode && is_marked(*inode)) continue;
       std::string bytes = inode ? inode->contents() : "";
       bytes.resize(kCells * kCellSize);
       for (const std::string& error : history_.command_errors) {
@@ -253,6 +277,11 @@ class Director {
     if (history_.command_errors.front().find("/data/") == std::string::npos) {
       violation("needless failure of the command: " + history_.command_errors.front());
     }
+  }
+
+  static bool is_marked(const Inode& inode) {
+    const auto is_beside = [](const auto& name) { return name.first.find("/user.pmembb.") != std::string::npos; };
+    return !inode.extended_attributes.empty() || std::ranges::any_of(world->names, is_beside);
   }
 
   static void give_up_bursts(SimulatedFile& file) {

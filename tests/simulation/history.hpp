@@ -14,6 +14,7 @@ struct SimulatedFile {
   FileModel model;
   uint32_t deferred_on = 0;  // A bit for each node that may hold deferred data of it.
   bool pool_lost = false;    // One of those nodes has lost power, and its pool was on tmpfs.
+  int losses = 0;            // With redundancy: the nodes lost or left out since it was last known to be whole.
   bool changed_by_user = false;
   // A job has had it open in `sync` mode and in a deferred mode. If that dies, its lone writes may pass for a user's.
   bool modes_were_mixed = false;
@@ -45,6 +46,12 @@ struct SimulatedJob {
   bool agent_fell_silent = false;
   bool uses_sync_mode = false;
   bool defers = false;
+
+  uint32_t nodes() const {
+    uint32_t bits = 0;
+    for (const int node : plan.nodes) bits |= 1 << node;
+    return bits;
+  }
 };
 
 // All that a run knows beside its world.
@@ -57,7 +64,15 @@ struct History {
   bool any_power_cut = false;
 
   Settings settings() const {
-    return {.path = scenario.default_pool ? "" : World::kPoolFolder, .size = scenario.default_pool ? 0 : kSmallestPool};
+    return {.path = scenario.default_pool ? "" : World::kPoolFolder,
+            .size = scenario.default_pool ? 0 : kSmallestPool,
+            .redundancy = scenario.redundancy,
+            .redundancy_set = scenario.set_size};
+  }
+  bool is_redundant() const { return scenario.redundancy != 0; }
+  // Whether more of the file's nodes may be gone than its redundancy covers.
+  bool is_beyond_repair(const SimulatedFile& file) const {
+    return is_redundant() ? std::cmp_greater(file.losses, scenario.redundancy) : file.pool_lost;
   }
 };
 

@@ -12,6 +12,7 @@ ABSL_FLAG(uint64_t, seed, 1, "The first seed");
 ABSL_FLAG(uint64_t, seeds, 1, "How many seeds to run");
 ABSL_FLAG(uint64_t, workers, 1, "How many processes share them");
 ABSL_FLAG(uint64_t, failures, 1, "A worker stops after so many violations");
+ABSL_FLAG(bool, redundancy, false, "Have jobs ask for redundancy, and lose nodes");
 ABSL_FLAG(bool, shrink, false, "Shrink each failing scenario");
 ABSL_FLAG(bool, trace, false, "Print the scenario, and all that happens in it");
 ABSL_FLAG(bool, twice, false, "Run each seed twice, and fail if the runs differ");
@@ -20,7 +21,7 @@ namespace pmembb::simulation {
 namespace {
 
 bool passes(uint64_t seed) {
-  Scenario scenario = generate(seed);
+  Scenario scenario = generate(seed, absl::GetFlag(FLAGS_redundancy));
   std::string result = run(scenario);
   if (absl::GetFlag(FLAGS_twice) && run(scenario) != result) result = "no replay: a second run differs";
   const bool passed = result.starts_with("passed");

@@ -116,14 +116,21 @@ class Rank {
     return !world->hardware.agents_start || job_.agent_fell_silent || std::ranges::any_of(scheduler->processes(), lost);
   }
 
+  bool is_undisturbed() const {
+    const auto lost = [&](const Process& process) { return process.job == job_.number && process.killed; };
+    return !job_.has_neighbour && !job_.calls_have_failed && !job_.agent_fell_silent && !job_.lost_power &&
+           std::ranges::none_of(scheduler->processes(), lost);
+  }
+
   // Without a mishap, the only error is that of a file whose deferred data this job cannot reach.
   void note(const Error& error) {
     scheduler->trace("error: {}", error.what());
     job_.was_given_error = true;
     if (job_.calls_have_failed || job_.has_lost_writes || is_due_to_an_agent(error)) return;
-    uint32_t nodes = 0;
-    for (const int node : job_.plan.nodes) nodes |= 1 << node;
-    const bool out_of_reach = (job_.file.deferred_on & ~nodes) != 0 || job_.file.pool_lost;
+    const bool lacks_nodes = (job_.file.deferred_on & ~job_.nodes()) != 0;
+    // Redundancy makes up for them, unless they are in use.
+    const bool out_of_reach =
+        history_.is_beyond_repair(job_.file) || (lacks_nodes && (!history_.is_redundant() || job_.has_neighbour));
     const bool pool_locked = !product_ && history_.any_stopped;  // By a process that stopped while it set the pool up.
     const bool visits_the_dead = job_.has_neighbour && std::string_view(error.what()).starts_with("another job died");
     if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked || visits_the_dead)) return;
@@ -159,9 +166,7 @@ class Rank {
 
   void open(OpenHandle& opened, MPI_Comm comm, DrainMode mode) {
     const bool writes = job_.plan.kind == Plan::Kind::kJob;
-    if (job_.file.deferred_on != 0 || (writes && mode != DrainMode::kSync)) {
-      for (const int node : job_.plan.nodes) job_.file.deferred_on |= 1 << node;
-    }
+    if (job_.file.deferred_on != 0 || (writes && mode != DrainMode::kSync)) job_.file.deferred_on |= job_.nodes();
     if (writes) (mode == DrainMode::kSync ? job_.uses_sync_mode : job_.defers) = true;
     job_.file.modes_were_mixed |= job_.uses_sync_mode && job_.defers && job_.plan.nodes.size() > 1;
     if (!writes && !world->find(job_.file.path)) world->create(job_.file.path);
@@ -174,6 +179,10 @@ class Rank {
           opened = {pmembb::open(product_ ? &*product_ : nullptr, request), mode, static_cast<int>(number_)};
         })) {
       return;
+    }
+    if (opened.handle && history_.is_redundant() && is_undisturbed()) {
+      job_.file.losses = 0;  // The open has restored the redundancy, or has drained the file.
+      job_.file.deferred_on &= job_.nodes();
     }
     if (opened.handle) return opened.handle->set_host(host_);
     // The stock component has taken the file, and reads the real one.
@@ -282,7 +291,7 @@ class Rank {
       promise([&](Write& write) { write.ended_as_burst |= write.began.rank == rank_; });
   }
 
-  static bool persistent() { return world->hardware.medium != MediumKind::kTmpfs; }
+  bool persistent() const { return world->hardware.medium != MediumKind::kTmpfs || history_.is_redundant(); }
 
   void sync() {
     if (main_.handle && attempt_together([&] { main_.handle->sync(); })) {

@@ -9,7 +9,7 @@ namespace {
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : dice_(seed) {}
+  Generator(uint64_t seed, bool redundant) : dice_(seed), redundant_(redundant) {}
 
   Scenario scenario() {
     hardware_ = {.nodes = dice_.among({1, 2, 2, 3, 3, 3, 3, 4, 5}),
@@ -21,16 +21,19 @@ class Generator {
                  .has_attributes = !dice_.one_in(8),
                  .agents_start = !dice_.one_in(32)};
     hardware_.like_lustre = !hardware_.caches && dice_.one_in(4);
+    if (redundant_)
+      hardware_.nodes = dice_.among({2, 3, 3, 4, 4, 5}), hardware_.segments = dice_.among({6U, 8U, 12U, 24U});
     Scenario scenario{dice_.word(), hardware_, hardware_.medium == MediumKind::kTmpfs && dice_.one_in(2)};
+    if (redundant_) scenario.redundancy = dice_.among({1, 1, 2}), scenario.set_size = dice_.among({2, 3, 8, 8});
     // Each scenario leans its own way, which finds more than an even mix of everything does.
-    sync_share_ = dice_.among({0, 0, 1, 4});
+    sync_share_ = redundant_ ? dice_.among({0, 0, 0, 1}) : dice_.among({0, 0, 1, 4});
     span_ = dice_.among({4, 16, kCells});
     moves_ = sync_share_ == 4 && dice_.one_in(2);
     for (int rounds = dice_.among({1, 1, 2, 2, 3}) + (moves_ ? 1 : 0); rounds > 0; --rounds) {
       std::vector<Plan>& round = scenario.rounds.emplace_back(1, job(0, Plan::Kind::kJob));
       if (dice_.one_in(5)) round.push_back(neighbour());
-      if (dice_.one_in(6)) scenario.rounds.push_back({command()});
-      if (dice_.one_in(8)) scenario.rounds.push_back({job(0, Plan::Kind::kVisitor)});
+      if (dice_.one_in(redundant_ ? 4 : 6)) scenario.rounds.push_back({command()});
+      if (dice_.one_in(redundant_ ? 3 : 8)) scenario.rounds.push_back({job(0, Plan::Kind::kVisitor)});
       using enum Plan::Kind;
       if (dice_.one_in(8)) scenario.rounds.push_back({{dice_.among({kDelete, kReplace, kRewrite, kRename})}});
     }
@@ -45,6 +48,7 @@ class Generator {
     std::iota(nodes.begin(), nodes.end(), 0);
     std::rotate(nodes.begin(), nodes.begin() + below(hardware_.nodes), nodes.end());
     if (moves_ || dice_.one_in(5)) nodes.resize(1 + below(moves_ ? std::min(hardware_.nodes, 2) : hardware_.nodes));
+    if (redundant_ && nodes.size() > 1 && dice_.one_in(5)) nodes.pop_back();
     for (int extra = below(extra_ranks + 1); extra > 0; --extra) nodes.push_back(nodes[dice_.below(nodes.size())]);
     return nodes;
   }
@@ -86,6 +90,7 @@ class Generator {
             : dice_.among({kWrite, kWrite, kWrite, kWrite, kWrite, kWrite, kRead, kRead, kMessage, kMessage, kBarrier,
                            kSync, kPause, kAlone, dice_.among({kOpen, kWriteTogether, kSize, kFlush, kResize})});
     if (kind == kWrite && below(6) <= sync_share_) return add_checkpoint(plan);
+    if (redundant_ && plan.kind == Plan::Kind::kJob && dice_.one_in(4)) plan.steps.push_back({kSync});
     Step step = access(kind, below(ranks));
     if (kind == kRead && dice_.one_in(2)) step.first = 0, step.width = kCells;
     if (kind == kMessage) step.peer = below(ranks);
@@ -118,6 +123,14 @@ class Generator {
     step->mishap = {
         dice_.among({kKill, kKill, kCancel, kPowerCut, kPowerCut, kBlackout, kStop, kDelay, kFailCalls, kFailCalls}),
         counted, 1 + dice_.below(dice_.one_in(3) ? reach / 8 : reach), dice_.among({1, 1, 3, 4, 20})};
+    if (!redundant_) return;
+    // Sets are formed and mended in the open.
+    if (dice_.one_in(3)) {
+      std::swap(step->mishap, plan.steps.front().mishap);
+      step = &plan.steps.front();
+    }
+    step->mishap->after *= dice_.among({1, 1, 2, 5});
+    if (dice_.one_in(2)) step->mishap->kind = dice_.among({kLoseNode, kLoseOther});
   }
 
   // Two nodes overlap, one of them drains for both, and a third begins to write about then.
@@ -198,6 +211,7 @@ class Generator {
   }
 
   Dice dice_;
+  const bool redundant_;
   Hardware hardware_;
   int sync_share_ = 0;  // In quarters.
   bool moves_ = false;  // Jobs run on few nodes, and are often cancelled.
@@ -206,13 +220,14 @@ class Generator {
 
 }  // namespace
 
-Scenario generate(uint64_t seed) { return Generator(seed).scenario(); }
+Scenario generate(uint64_t seed, bool redundant) { return Generator(seed, redundant).scenario(); }
 
 std::string describe(const Step& step) {
   using enum Step::Kind;
   constexpr std::array kSteps{"open", "write", "write together", "read",  "size",  "message", "barrier",
                               "sync", "flush", "resize",         "pause", "alone", "close",   "end"};
-  constexpr std::array kMishaps{"kill", "cancel", "power cut", "blackout", "stop", "delay", "fail calls"};
+  constexpr std::array kMishaps{"kill",  "cancel",     "power cut",     "blackout",     "stop",
+                                "delay", "fail calls", "lose the node", "lose any node"};
   constexpr std::array kCounted{"stores", "fences", "calls"};
   const auto is = [&](auto... kinds) { return ((step.kind == kinds) || ...); };
   std::string text = kSteps.at(static_cast<size_t>(step.kind));
@@ -241,6 +256,8 @@ std::string describe(const Scenario& scenario) {
       : hardware.like_lustre ? ", Lustre"
                              : "",
       hardware.has_attributes ? "" : ", no attributes", hardware.agents_start ? "" : ", no agents");
+  if (scenario.redundancy != 0)
+    text += fmt::format("redundancy {}, sets of {}\n", scenario.redundancy, scenario.set_size);
   for (const std::vector<Plan>& round : scenario.rounds) {
     for (const Plan& plan : round) {
       text += fmt::format("{}{}, file {}, nodes {}\n",

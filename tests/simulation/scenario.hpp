@@ -21,6 +21,8 @@ struct Mishap {
     kStop,       // Of a process, for seconds. A rank also stays so until a job on another file has ended.
     kDelay,      // Of a rank, for milliseconds.
     kFailCalls,  // The process's next calls fail.
+    kLoseNode,   // A power cut that also destroys the node's pool.
+    kLoseOther,  // The same, of any of the job's nodes.
   };
 
   Kind kind;
@@ -81,10 +83,13 @@ struct Scenario {
   uint64_t schedule;  // Seeds the dice of the run itself.
   Hardware hardware;
   bool default_pool;
+  uint32_t redundancy = 0;  // Of every job.
+  uint32_t set_size = 8;
   std::vector<std::vector<Plan>> rounds;  // A round's plans run at the same time. At most one of them writes to a file.
 };
 
-Scenario generate(uint64_t seed);
+// With `redundant`, jobs ask for redundancy, and nodes are lost.
+Scenario generate(uint64_t seed, bool redundant);
 std::string describe(const Step& step);
 std::string describe(const Scenario& scenario);
 

@@ -46,7 +46,7 @@ std::shared_ptr<Inode> World::pool_file(int node) const {
   return place == names.end() ? nullptr : place->second;
 }
 
-void World::cut_power(uint32_t chosen) {
+void World::cut_power(uint32_t chosen, bool destroys_pools) {
   for (int index = 0; index < hardware.nodes; ++index) {
     if ((chosen >> index & 1) == 0) continue;
     scheduler->trace("node{} loses power", index);
@@ -58,7 +58,7 @@ void World::cut_power(uint32_t chosen) {
       const auto inode = known.lock();
       if (inode && inode->pool_of_node < 0) inode->cut_power(index);
     }
-    if (hardware.medium != MediumKind::kTmpfs) {
+    if (!destroys_pools) {
       node.memory.cut_power();
     } else {
       std::erase_if(names, [&](const auto& name) { return name.second->pool_of_node == index; });

@@ -49,7 +49,7 @@ struct World {
   std::shared_ptr<Inode> pool_file(int node) const;
 
   // Kills the processes of the nodes in a set of bits, and restarts those. Does not return on one of them.
-  void cut_power(uint32_t chosen);
+  void cut_power(uint32_t chosen, bool destroys_pools);
 
   // For the start of a call that can fail: takes its time, lets a mishap strike, and returns 0 or one of `errors`.
   int begin_call(std::string_view name, uint64_t time, std::initializer_list<int> errors);
