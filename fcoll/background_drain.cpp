@@ -84,7 +84,7 @@ bool BackgroundDrain::attempt(Task& task) {
     task.order.goal = Goal::kKeepUp;
   });
   if (!failure) return done;
-  if (repair_after(*failure, holders_, holders_.channel(), *task.file)) return false;
+  if (repair_after(*failure, holders_, *task.file)) return false;
   // A drain that merely runs ahead of a sync leaves the report to it. The end of a job is no failure of its drain.
   Error error = task.file->drain_error(*failure);
   failure_of([&] {

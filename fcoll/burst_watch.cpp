@@ -44,7 +44,6 @@ void BurstWatch::look_after(BufferedFile& file, FileLog log, bool any_rank_ended
   const auto lock = DrainLock::try_take(log, false);
   if (!lock || !log.exists()) return;
   if (dead) log.recover();
-  if (dead && file.real().status().vanished) return file.discard(log);
   const uint64_t before = file.counters()[kBytesDrained];
   // A log's own activity shows that its job was alive then, even if this process was asleep.
   const Stamp now = pool_.clock().now();

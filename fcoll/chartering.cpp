@@ -169,7 +169,7 @@ void withdraw(Holders& holders, BufferedFile& file) {
   const auto log = file.log();
   if (!log || log->enrolled()) return;
   const DrainLock lock = holders.lock(*log);
-  if (log->live() && !log->enrolled()) log->is_member() ? file.settle_membership(*log) : file.remove_if_unused(*log);
+  if (log->live() && !log->enrolled()) log->is_member() ? file.settle_membership(*log) : file.discard(*log);
 }
 
 std::vector<HolderId> join(Holders& holders, const Route& route, BufferedFile& file, std::span<const uint32_t> nodes) {

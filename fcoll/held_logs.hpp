@@ -15,7 +15,6 @@ class HeldLogs {
   ~HeldLogs();
 
   Holders& holders() const { return holders_; }
-  const Route& route() const { return route_; }
   BufferedFile& file() const { return file_; }
   const std::vector<HolderId>& ids() const { return held_; }
 

@@ -71,7 +71,7 @@ void drain_jointly(Job& job, const Group& group, BufferedFile& file, const Joint
       run_stages([&](DrainStage stage) { return drain.run(stage); });
     });
     if (!failure) return;
-    repaired = group.meet({.sum = group.is_root() && repair_after(*failure, job.holders(), group, file)}).sum != 0;
+    repaired = group.meet({.sum = group.is_root() && repair_after(*failure, job.holders(), file)}).sum != 0;
     if (!repaired) throw Error(*failure);
   }
 }

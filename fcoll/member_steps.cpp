@@ -22,11 +22,13 @@ std::string HolderService::join(const Request& request) {
 }
 
 std::string HolderService::describe_sets(const Request& request) {
+  constexpr size_t kMostInAMessage = 4;
   std::vector<SetEntry> sets;
   for (const FileLog& log : FileLog::all(pool_)) {
     if (log.is_member() && log.id().same_inode(object_from<FileId>(request.payload)))
       sets.push_back(Membership(log).read());
   }
+  sets.resize(std::min(sets.size(), kMostInAMessage));
   return pack(sets);
 }
 

@@ -21,12 +21,12 @@ constexpr std::string_view kAdvice =
 // A joint drain that rebuilds where another would write.
 class Mender {
  public:
-  Mender(Holders& holders, const Route& route, BufferedFile& file, Mending goal)
+  Mender(Holders& holders, BufferedFile& file, Mending goal)
       : holders_(holders),
         directory_(holders.directory()),
         file_(file),
         goal_(goal),
-        root_(holders, route, file, order_) {}
+        root_(holders, route_, file, order_) {}
 
   Mended run() {
     run_stages([&](DrainStage stage) {
@@ -51,7 +51,7 @@ class Mender {
     const Census& census = root_.census();
     // Members that are out of this job's reach may be well, and in another's.
     const bool in_use = std::ranges::any_of(root_.reports(), &LogReport::in_use_elsewhere);
-    if (!census.can_be_made_whole() || (in_use && !census.whole())) holders_.require_reach(held().route(), file_);
+    if (!census.can_be_made_whole() || (in_use && !census.whole())) holders_.require_reach(route_, file_);
     std::vector<HolderId> present = root_.aggregation().holder_ids();
     std::ranges::sort(present);
     for (const HolderId& id : present) taken_nodes_.insert(id.node);
@@ -88,7 +88,7 @@ class Mender {
       const bool suits = directory_.geometry(node).segment_size >= charter.terms.unit_size + ParityHeader::kRoom;
       if (suits && taken_nodes_.insert(node).second) nodes.push_back(node);
     }
-    const std::vector<HolderId> spares = join(holders_, held().route(), file_, nodes);
+    const std::vector<HolderId> spares = join(holders_, route_, file_, nodes);
     if (spares.empty() || !held().take_more(spares)) return false;
     for (size_t i = 0; i < spares.size(); ++i)
       charter.members.push_back(member_entry(directory_, spares[i], vacancies[i]));
@@ -177,6 +177,7 @@ class Mender {
 
   Holders& holders_;
   const Directory& directory_;
+  const AgentsOnly route_{holders_.channel()};
   BufferedFile& file_;
   const Mending goal_;
   const JointDrain order_{.mends = true, .disbands = goal_ != Mending::kRepair};
@@ -188,15 +189,13 @@ class Mender {
 
 }  // namespace
 
-Mended mend(Holders& holders, const Route& route, BufferedFile& file, Mending goal) {
-  return Mender(holders, route, file, goal).run();
-}
+Mended mend(Holders& holders, BufferedFile& file, Mending goal) { return Mender(holders, file, goal).run(); }
 
-bool repair_after(const Error& failure, Holders& holders, const Route& route, BufferedFile& file) {
+bool repair_after(const Error& failure, Holders& holders, BufferedFile& file) {
   Mended mended;
   failure_of([&] {
-    if (failure.cause() == Cause::kDamaged && !holders.census(route, file).charters.empty())
-      mended = mend(holders, route, file, Mending::kRepair);
+    if (failure.cause() == Cause::kDamaged && !holders.census(holders.channel(), file).charters.empty())
+      mended = mend(holders, file, Mending::kRepair);
   });
   return mended.bytes != 0;
 }

@@ -18,11 +18,12 @@ struct Mended {
   bool restored = true;  // With kRestore: the sets cover as many losses as they are meant to.
 };
 
-// It can be killed at any point, and run again. Throws if acknowledged records are lost for good.
-Mended mend(Holders& holders, const Route& route, BufferedFile& file, Mending goal);
+// The agents do the work. It can be killed at any point, and run again. Throws if acknowledged records are lost for
+// good.
+Mended mend(Holders& holders, BufferedFile& file, Mending goal);
 
 // Whether `failure` was due to damage that parity has now repaired. The caller holds no drain lock.
-bool repair_after(const Error& failure, Holders& holders, const Route& route, BufferedFile& file);
+bool repair_after(const Error& failure, Holders& holders, BufferedFile& file);
 
 // The error for a file that has lost more members than parity covers. It asks `nodes` what those held.
 Error too_many_losses(Holders& holders, const Route& route, BufferedFile& file, std::span<const uint32_t> nodes,

@@ -119,8 +119,7 @@ class Rescuer {
     } else {
       redirect(logs, *file);
       group_.at_root([&] {
-        if (job_.holders().census(group_, *file).needs_mending())
-          mend(job_.holders(), group_, *file, Mending::kRebuild);
+        if (job_.holders().census(group_, *file).needs_mending()) mend(job_.holders(), *file, Mending::kRebuild);
       });
     }
 

@@ -39,7 +39,7 @@ class SizeAtClose {
   template <typename Work>
   std::optional<Error> failure_with_log(Work&& work) {
     auto failure = attempt(work);
-    const bool repaired = failure && repair_after(*failure, job_.holders(), job_.self(), file_);
+    const bool repaired = failure && repair_after(*failure, job_.holders(), file_);
     return repaired ? attempt(work) : failure;
   }
 

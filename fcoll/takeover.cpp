@@ -77,9 +77,12 @@ class Takeover {
     if (census_.charters.empty() || purpose_ == Purpose::kBystander || (in_use_elsewhere_ && !census_.needs_mending()))
       return false;
     const bool restores = purpose_ == Purpose::kProgram;
-    const Mended mended = mend(job_.holders(), group_, file_, restores ? Mending::kRestore : Mending::kRebuild);
-    unprotected = restores && !mended.restored;
-    return true;
+    const auto failure = failure_of([&] {
+      unprotected = !mend(job_.holders(), file_, restores ? Mending::kRestore : Mending::kRebuild).restored && restores;
+    });
+    // Logs that lack nothing can be used without agents.
+    if (failure && (failure->cause() != Cause::kUnreachable || census_.needs_mending())) throw Error(*failure);
+    return !failure;
   }
 
   bool partial() const { return partial_; }

@@ -19,6 +19,7 @@ class Channel : public Route {
   RemotePool* pool_of(uint32_t node) const override;
   Reply ask(uint32_t node, std::string_view request) const override;
 
+  const Directory& directory() const { return directory_; }
   // Throws if the node's agent cannot be reached, and then nothing has been asked of it.
   void connect(uint32_t node) const;
   // Adds to a word of a cell, and returns its old value.
@@ -55,14 +56,14 @@ class Channel : public Route {
   mutable std::map<std::pair<uint64_t, uint32_t>, std::unique_ptr<Line>> reading_;
 };
 
-// The same route, which also leaves this node's share of the work to its agent.
+// The same route, which also leaves this node's share of the work to its agent, if that serves other nodes too.
 class AgentsOnly : public Route {
  public:
   explicit AgentsOnly(const Channel& channel) : channel_(channel) {}
 
   RemotePool* pool_of(uint32_t node) const override { return channel_.pool_of(node); }
   Reply ask(uint32_t node, std::string_view request) const override { return channel_.ask(node, request); }
-  bool leads_to_own_node() const override { return true; }
+  bool leads_to_own_node() const override { return channel_.directory().spans_nodes(); }
 
  private:
   const Channel& channel_;

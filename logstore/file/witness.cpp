@@ -19,9 +19,14 @@ bool matches(const WitnessEntry::Sample& sample, const RealFile& file) {
   const uint64_t summary = sample.summary;
   const Extent extent = extent_of(sample.offset, summary);
   std::array<std::byte, kLongestSample> bytes;
-  return extent.empty() || !file.readable() ||
-         (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
-          crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
+  try {
+    return extent.empty() || !file.readable() ||
+           (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
+            crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
+  } catch (const Error&) {
+    if (file.status().vanished) return true;
+    throw;
+  }
 }
 
 }  // namespace
@@ -69,6 +74,7 @@ void Witness::set_failed(bool failed) {
 
 bool Witness::recognises(const RealFile& file) const {
   const RealFile::Status status = file.status();
+  if (status.vanished) return true;
   if (status.size < entry_.size || status.modified + kClockSkew + file.file_system().time_resolution < entry_.modified)
     return false;
   return std::ranges::all_of(entry_.samples, [&](const WitnessEntry::Sample& sample) { return matches(sample, file); });
@@ -92,6 +98,7 @@ bool Witness::dated_by_own_job(const RealFile::Status& status, uint64_t slack) c
 
 bool Witness::proves_unchanged(const RealFile& file, bool allows_touch) const {
   const RealFile::Status status = file.status();
+  if (status.vanished) return true;
   if (status.modified < entry_.modified || !recognises(file)) return false;
   FileOffset first = kEndOfLog;
   for (const Segment& segment : log_.segments()) first = std::min(first, segment.live().first);

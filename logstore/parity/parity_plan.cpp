@@ -32,6 +32,7 @@ class ParityPlanner {
 
   void list_pending(ParityPlan::Reach reach) {
     size_t fewest = SIZE_MAX;
+    size_t fewest_of_writers = SIZE_MAX;
     bool pressed = false;
     for (size_t member = 0; member < set_.size(); ++member) {
       auto& pending = members_[member].pending;
@@ -40,11 +41,13 @@ class ParityPlanner {
         if (!covered_.contains(found.unit.generation)) pending.push_back(&found);
       }
       fewest = std::min(fewest, pending.size());
+      if (set_[member].head.writers != 0) fewest_of_writers = std::min(fewest_of_writers, pending.size());
       pressed = pressed || std::cmp_greater(pending.size(), members_[member].room / 4);
     }
+    // A member that has not begun to write while another has filled much of its pool is not waited for.
+    const size_t share = round_down(pressed ? fewest_of_writers : fewest, width());
     for (Member& member : members_) {
-      // A member that writes much more than another cannot wait for it.
-      if (reach == ParityPlan::Reach::kWholeRounds && !pressed) member.pending.resize(round_down(fewest, width()));
+      if (reach == ParityPlan::Reach::kWholeRounds) member.pending.resize(std::min(member.pending.size(), share));
       // Units of like lengths go together, since the longest decides what their parity takes.
       std::ranges::stable_sort(member.pending, {}, [](const Survey::FoundUnit* one) { return length_of(one->unit); });
       for (const Survey::FoundUnit* found : member.pending) member.pending_bytes += length_of(found->unit);

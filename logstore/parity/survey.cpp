@@ -43,7 +43,8 @@ Survey Survey::of(FileLog log, uint32_t node, bool verify) {
   log.persist_sealed();
   if (verify) log.verify(UINT64_MAX, {});
 
-  Survey survey{{Membership(log).read().terms.version, log.token(), node, pool.free_segments(UINT32_MAX)}};
+  Survey survey{{Membership(log).read().terms.version, log.token(), node, pool.free_segments(UINT32_MAX),
+                 log.entry().polled.writers}};
   for (const Segment& segment : segments) {
     if (!segment.entry().holds_parity()) {
       if (segment.records() != 0) survey.units.push_back(found_unit(segment, pool.geometry().segment_size));

@@ -42,6 +42,7 @@ struct Survey {
     uint64_t token;
     uint32_t node;
     uint32_t room;  // Free segments.
+    uint64_t writers;
   };
 
   Head head{};

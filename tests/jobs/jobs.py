@@ -49,10 +49,12 @@ class JobTest(unittest.TestCase):
         return result
 
     def mpiexec(self, ranks, fault=None, nodes=NODES, **settings):
+        """`nodes` is their number, or a list."""
+        nodes = range(nodes) if isinstance(nodes, int) else nodes
         words = ["mpiexec", "-n", ranks, "--bind-to", "none", "--mca", "mpi_yield_when_idle", 1,
                  "--mca", "odls_base_sigkill_timeout", 0, "--mca", "io", "pmembb"]
         if NODES > 1:
-            words += ["-H", ",".join(f"node{n}:{ranks}" for n in range(nodes)), "--map-by", "node"]
+            words += ["-H", ",".join(f"node{n}:{ranks}" for n in nodes), "--map-by", "node"]
         for name, value in {"path": self.pool, "size": "32M", **settings}.items():
             if value is not None:
                 words += ["--mca", f"io_pmembb_{name}", value]

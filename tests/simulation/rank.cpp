@@ -2,6 +2,8 @@
 
 #include <absl/strings/match.h>
 
+#include <bit>
+
 #include "fcoll/barrier.hpp"
 #include "fcoll/finish.hpp"
 #include "fcoll/rescue.hpp"
@@ -116,6 +118,10 @@ class Rank {
     return !world->hardware.agents_start || job_.agent_fell_silent || std::ranges::any_of(scheduler->processes(), lost);
   }
 
+  bool has_too_few_nodes() const {
+    return std::cmp_less_equal(std::popcount(job_.nodes()), history_.scenario.redundancy);
+  }
+
   bool is_undisturbed() const {
     const auto lost = [&](const Process& process) { return process.job == job_.number && process.killed; };
     return !job_.has_neighbour && !job_.calls_have_failed && !job_.agent_fell_silent && !job_.lost_power &&
@@ -202,7 +208,9 @@ class Rank {
   }
 
   Write begin_write(const OpenHandle& opened, uint8_t label) const {
-    const bool in_sync_mode = opened.mode == DrainMode::kSync;
+    // A handle that cannot have its redundancy defers nothing, whatever its mode.
+    const bool in_sync_mode = opened.handle->drains_at_close();
+    job_.file.modes_were_mixed |= in_sync_mode && job_.defers && job_.plan.nodes.size() > 1 && !has_too_few_nodes();
     const bool troubled = in_sync_mode && job_.calls_have_failed;
     return {.began = moment(),
             .tick = clock_.at(rank_),
