@@ -22,6 +22,7 @@ add_executable(unit_test
   logstore/file/marks_test.cpp logstore/file/striping_test.cpp logstore/file/witness_test.cpp
   logstore/index/cover_test.cpp logstore/index/index_test.cpp logstore/index/snapshot_test.cpp
   logstore/log/damage_test.cpp logstore/log/power_loss_test.cpp logstore/log/roster_test.cpp
+  logstore/parity/parity_test.cpp
   logstore/pool/migration_test.cpp logstore/pool/pool_test.cpp)
 add_executable(drain_test # Those with threads.
   fcoll/background_drain_test.cpp logstore/drain/burst_drain_test.cpp logstore/drain/drain_test.cpp rma/channel_test.cpp)

@@ -56,6 +56,17 @@ TEST(Settings, ChoicesIgnoreCaseAndBlanks) {
   EXPECT_THROW(with("enable", "maybe"), Error);
 }
 
+TEST(Settings, RedundancyIsASmallWholeNumber) {
+  const auto parsed = [](std::string_view text) {
+    Settings settings{.redundancy = 9};
+    failure_of([&] { setting_named("redundancy").assign("key", text, settings); });
+    return settings.redundancy;
+  };
+  for (const char* text : {"2", " 2 ", "'2'", "+2", "02", "2.0", "2 # two nodes"}) EXPECT_EQ(parsed(text), 2) << text;
+  for (const char* text : {"0", "None", "off"}) EXPECT_EQ(parsed(text), 0) << text;
+  for (const char* text : {"3", "-1", "1.5", "nan", "1K", "", "yes"}) EXPECT_EQ(parsed(text), 9) << text;
+}
+
 TEST(Settings, PathsBecomeAbsolute) {
   EXPECT_EQ(with("path", " /mnt/pmém 0/ ").path, "/mnt/pmém 0");
   EXPECT_EQ(with("path", "pool").path, std::filesystem::current_path() / "pool");

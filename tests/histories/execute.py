@@ -1,5 +1,6 @@
 """Runs a history under one io component, and gathers its outcome."""
 
+import ctypes
 import os
 import select
 import shutil
@@ -13,6 +14,7 @@ from outcome import Outcome
 
 RANK = "history-rank"
 AGENT = "pmembb-agent"
+AT_STATX_FORCE_SYNC, STATX_MTIME = 0x2000, 0x40
 SERVER = os.environ.get("PFS_ON_SERVER")  # Under the `nfs` rig.
 
 # These only make jobs start and end sooner, and let them have a window. None is a setting of pmembb.
@@ -55,9 +57,10 @@ class Execution:
         return self.outcome
 
     def look_at_folder(self):
-        """An NFS client trusts what it knows of a folder's names until it opens the folder again."""
+        """An NFS client trusts what it knows of a folder's names until it is made to ask about the folder."""
         for node in range(NODES) if SERVER else ():
-            os.close(os.open(self.cluster.seen_from(node, self.folder), os.O_RDONLY))
+            path = bytes(self.cluster.seen_from(node, self.folder))
+            ctypes.CDLL(None).statx(0, path, AT_STATX_FORCE_SYNC, STATX_MTIME, ctypes.create_string_buffer(256))
 
     def problem(self, entry, text):
         self.outcome.problems.append((entry.number, text))

@@ -67,11 +67,12 @@ Result mpi_result(int code, int64_t value = 0) {
 
 Result posix_result(int64_t returned, int64_t value = 0) { return returned < 0 ? Result{errno} : Result{0, value}; }
 
-// An NFS client trusts what it knows of a folder's names until it asks about the folder again. POSIX steps allow for
-// that.
+// An NFS client trusts what it knows of names and sizes, and even skips a truncation to the size that it has cached.
+// POSIX steps ask the server first, as a program must there.
 std::string posix_name(const Step& step) {
   struct statx status{};
-  statx(AT_FDCWD, ".", AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
+  for (const std::string& path : {std::string("."), step.text("name")})
+    statx(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
   return step.text("name");
 }
 

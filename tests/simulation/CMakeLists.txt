@@ -39,7 +39,7 @@ pmembb_test(simulation.replays LABELS simulation COMMAND simulation --seeds=300 
 pmembb_test(simulation.seams LABELS simulation
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/seams $<TARGET_FILE:simulated_product> $<TARGET_FILE:simulation>)
 
-# plant(NAME FILE RIGHT WRONG) builds the simulation with a copy of FILE that has the text WRONG in place of RIGHT. One of
+# plant(NAME FILE RIGHT WRONG [FLAG...]) builds the simulation with a copy of FILE that has the text WRONG in place of RIGHT. One of
 # the seeds must then fail, and its scenario must shrink.
 function(plant name file right wrong)
   set(original ${PROJECT_SOURCE_DIR}/${file})
@@ -56,7 +56,7 @@ function(plant name file right wrong)
   target_link_libraries(planted_${name} PRIVATE simulation_parts simulated_product)
   target_compile_options(planted_${name} PRIVATE -w)
   set_target_properties(planted_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  pmembb_test(simulation.finds.${name} LABELS simulation COMMAND planted_${name} --seeds=${seeds_in_ci} --shrink=true)
+  pmembb_test(simulation.finds.${name} LABELS simulation COMMAND planted_${name} --seeds=${seeds_in_ci} --shrink=true ${ARGN})
   set_tests_properties(simulation.finds.${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+ fails" PROCESSORS 1)
 endfunction()
 

@@ -25,3 +25,5 @@ plant(stale_means_deleted logstore/file/real_file.cpp "if (!deleted_elsewhere(re
 # A dead job's burst is applied whatever has happened to the file.
 plant(burst_without_witness fcoll/dead_bursts.cpp "if (judged.unchanged && drain_witnessed"
       "if (judged.file && drain_witnessed")
+# Members' drained bytes are left in their aggregator's cache, although their parity goes.
+plant(parity_freed_before_fsync fcoll/drain_root.cpp "head.report.member ? 1 : 0" "0" --redundancy=true)
