@@ -178,8 +178,11 @@ bool is_needed_by_others(const FileLog& log, const Marks& marks) {
 // Whether the others have drained the file without this member, or its charter never came into force. A mark beside
 // the file may also be missing because the file has been moved.
 bool is_left_behind(const FileLog& member, const BufferedFile* file) {
-  if (file == nullptr || !member.live() || !Marks::fresh(file->real()).charters().empty()) return false;
-  return file->real().keeps_attributes() || file->real().is_in_folder_of(member.path());
+  if (file == nullptr || !member.live() || !Marks(file->real()).charters().empty()) return false;
+  // Another node has set the mark, even if this job has only one.
+  const auto real = RealFile::open_to_drain(file->real().path(), RealFile::Writers::kSeveralNodes);
+  if (!real->is(member.id()) || !real->writable() || !Marks::fresh(*real).charters().empty()) return false;
+  return real->keeps_attributes() || real->is_in_folder_of(member.path());
 }
 
 // The program can read the logs even if this fails.

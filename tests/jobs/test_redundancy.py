@@ -111,6 +111,23 @@ class Redundancy(NodesTest):
         for rank in FOUR:
             self.assert_whole(MIB, self.folder / f"file{rank}")
 
+    def test_a_handle_without_the_hint_is_covered_too(self):
+        self.write("""
+            checkpoint(end=MIB)
+            if rank == 3:
+                file = create(comm=MPI.COMM_SELF, redundancy="0")
+                write(file, alone=True)
+                file.Close()
+            die()
+        """, ok=False)
+        self.recover(3)
+
+    def test_a_restart_on_more_nodes_can_write(self):
+        self.write("checkpoint(end=MIB)")
+        self.write(ranks=5, nodes=5)
+        self.assertEqual(len(self.files_on(4)[0]["redundancy"]["set"]), 5)
+        self.recover(4)
+
     def test_a_pool_that_fills(self):
         self.write("checkpoint(end=14 * MIB)", size="2M")
         self.recover(1, size=14 * MIB)

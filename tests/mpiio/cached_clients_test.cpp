@@ -74,7 +74,7 @@ TEST_P(CachedClients, PosixReadsSeeAnotherNodesTruncation) {
   file.set_hints({{"pmembb_flush", "wait"}});
   EXPECT_TRUE(same(read_real_file(test_path()), noise(1, 3000)));
   for (const int size : {0, 3000}) ok(MPI_File_set_size(file, size));
-  EXPECT_TRUE(same(read_real_file(test_path()), Bytes(3000)));
+  EXPECT_TRUE(same(read_real_file(test_path()), Bytes(3000, '\0')));
   file.close();
 }
 
