@@ -269,7 +269,8 @@ bool RealFile::allocate(const Extent& extent) {
 void RealFile::flush() {
   // Any process's close may have taken the news of a failure, but the kernel keeps it for each open file too.
   const auto ask = [&] { return sync_file_range(file_.get(), 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE); };
-  if (file_system_->late_errors && retrying(ask) != 0 && errno != ENOSYS) throw Error::system("cannot write", path());
+  if (file_system_->late_errors && TEMP_FAILURE_RETRY(ask()) != 0 && errno != ENOSYS)
+    throw Error::system("cannot write", path());
   if (!file_system_->cached_by_node() && !file_system_->late_errors) return;
   Descriptor copy = file_.duplicate();
   if (!copy) return sync();  // Slower, but it needs no descriptor. Bytes left in the cache would land on later writes.
