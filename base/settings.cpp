@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <filesystem>
 
 #include "base/error.hpp"
@@ -78,7 +79,7 @@ bool parse_number(std::string_view text, Settings& settings) {
   const std::string word = lower(text);
   double number = 0;
   if (word != "none" && word != "off" && !absl::SimpleAtod(word, &number)) return false;
-  if (!(number >= kLeast && number <= kMost) || number != static_cast<uint32_t>(number)) return false;
+  if (number != std::floor(number) || number < kLeast || number > kMost) return false;
   settings.*kField = static_cast<uint32_t>(number);
   return true;
 }

@@ -150,8 +150,8 @@ class Mender {
   }
 
   void require_nothing_lost(const Charter& charter, const RebuildPlan& plan) const {
-    std::vector<Damage> ranges;
-    for (const Extent& bounds : plan.lost) ranges.push_back({bounds, false});
+    std::vector<Damage> ranges(plan.lost.size());
+    std::ranges::transform(plan.lost, ranges.begin(), [](const Extent& bounds) { return Damage{bounds, false}; });
     // Parity that cannot be read may have been all that knew of a lost member's records.
     if (charter.terms.mending != 0 && plan.members_with_unreadable_parity > charter.terms.covered)
       ranges.push_back({{}, false});

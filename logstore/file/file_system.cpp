@@ -41,6 +41,7 @@ constexpr FileSystem local(const char* name, bool gains_from_allocating = false)
 constexpr FileSystem ceph(Identity identity) {
   FileSystem facts = coherent("CephFS", "Ceph's manual: 'Differences from POSIX' and 'File layouts'");
   facts.identity = identity;
+  facts.stale_end = true;  // Seen with the client of Linux 7.2, while another has the file open for writing.
   return facts;
 }
 

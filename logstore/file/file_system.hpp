@@ -40,6 +40,8 @@ struct FileSystem {
   const char* deleted_prefix = nullptr;
   // A client locks a file's stripes by target, and the layout can be read. Otherwise st_blksize is the stripe.
   bool locks_by_target = false;
+  // A read may stop at the size that its client last knew of, until that has asked for the file's status.
+  bool stale_end = false;
   bool gains_from_allocating = false;  // Before a large write.
   const char* source = "none, so it gets the most cautious answers";
 

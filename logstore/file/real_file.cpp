@@ -214,10 +214,10 @@ void RealFile::make_writable(bool despite_mode) {
 uint64_t RealFile::read(FileOffset offset, std::byte* target, uint64_t size) const {
   drop_bypassed_pages();
   uint64_t done = 0;
-  while (done < size) {
+  for (bool end_is_sure = !file_system_->stale_end; done < size;) {
     const ssize_t got = TEMP_FAILURE_RETRY(pread(file_.get(), target + done, size - done, offset + done));
     if (got < 0) throw Error::system("cannot read", path());
-    if (got == 0) break;
+    if (got == 0 && (std::exchange(end_is_sure, true) || status().size <= offset + done)) break;
     done += got;
   }
   return done;

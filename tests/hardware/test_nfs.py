@@ -50,6 +50,21 @@ class NfsTest(unittest.TestCase):
                 self.assertRegex(output, r"\[  PASSED  \] \d\d+ tests")
         on_both(run)
 
+    def test_a_dead_jobs_burst_goes_quietly_if_another_client_has_deleted_its_file(self):
+        steps = ["0,1 open handle=1 comm=world name=doomed mode=create", "1 delete name=doomed", "0,1 barrier",
+                 "0 write how=at handle=1 offset=0 length=100 stride=200 count=500", "0 crash", "1 await_kill"]
+        script = "".join(f"{number} {step}\n" for number, step in enumerate(steps))
+        job = f"""cd $PFS; notes=$(mktemp -d); printf %s '{script}' >$notes/script
+                  mpiexec -H node0,node1 --mca io pmembb history-rank $notes/script $notes
+                  while pgrep --runstates R,S,D pmembb-agent; do sleep 0.2; done >/dev/null
+                  cut -d ' ' -f 1,2,3 $notes/0; ls /dev/shm"""
+
+        def check(version):
+            output = on_nfs(version, "sh", "-c", job)
+            self.assertIn("3 0 50000", output)
+            self.assertNotIn("pmembb", output)
+        on_both(check)
+
     def test_one_small_piece_costs_the_server_no_more_than_with_ompio(self):
         def compare(version):
             job = "mpiexec -H node0,node1 --mca io $io pmembb-costs one-piece $PFS/$$$io"
