@@ -48,6 +48,7 @@ bool Handle::protect_or_drain(uint64_t member_nodes) {
   if (due == 0) return false;
   uint64_t safe = 0;
   failure_of([&] { safe = protect_own_set(); });  // If the trouble lasts, the drain meets it too.
+  group_.comm().barrier_asleep();
   if (group_.meet({.sum = safe}).sum == due) return false;
   may_have_deferred_logs_ = true;
   make_whole(Thoroughness::kWhole, true);

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 
 #include <set>
@@ -46,9 +47,14 @@ struct ChannelClient {
   bool send() {
     const std::string_view rest = body.view().substr(body_sent);
     if (head.empty() && rest.empty()) return true;
-    std::array<iovec, 2> parts{{{head.data(), head.size()}, {const_cast<char*>(rest.data()), rest.size()}}};
+    const bool by_pages = body.file != nullptr;
+    std::array<iovec, 2> parts{
+        {{head.data(), head.size()}, {const_cast<char*>(rest.data()), by_pages ? 0 : rest.size()}}};
     const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    const size_t sent = moved(sendmsg(socket.get(), &message, MSG_NOSIGNAL));
+    size_t sent =
+        by_pages && head.empty() ? 0 : moved(sendmsg(socket.get(), &message, MSG_NOSIGNAL | (by_pages ? MSG_MORE : 0)));
+    if (auto offset = static_cast<off_t>(body.offset + body_sent); by_pages && sent == head.size())
+      sent += moved(sendfile(socket.get(), body.file->get(), &offset, rest.size()));  // This thread takes no SIGPIPE.
     const bool all = sent == head.size() + rest.size();
     body_sent += sent - std::min(sent, head.size());
     head.erase(0, sent);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <span>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -87,6 +88,15 @@ class Communicator {
   void barrier() const {
     uint64_t nothing = 0;
     reduce({&nothing, 1}, MPI_MAX);
+  }
+
+  // The same for a wait in which the agents have work to do. Open MPI would poll, and may leave them no core.
+  void barrier_asleep() const {
+    if (size() == 1) return;
+    MPI_Request request = MPI_REQUEST_NULL;
+    check(PMPI_Ibarrier(get(), &request));
+    for (int done = 0; check(PMPI_Test(&request, &done, MPI_STATUS_IGNORE)), done == 0;)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 
   // Every rank's bytes, one after the other, on rank 0.

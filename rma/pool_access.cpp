@@ -6,6 +6,8 @@ namespace pmembb {
 namespace {
 
 constexpr uint64_t kMostZeros = kMiB;
+// Less is quicker to copy, with its header.
+constexpr uint64_t kFewestByPages = 64 * kKiB;
 
 // A table of the pool.
 struct Table {
@@ -55,7 +57,12 @@ std::optional<AccessedBytes> read_for_log(const Pool& pool, uint64_t token, cons
       segments.holds_in_one_item(place)) {
     const uint64_t owner = pool.segment(segments.index_of(place)).token;
     if (owner == 0 || (owner != token && owner != side_token(token))) return zeros();
-    return AccessedBytes{{&pool.at<char>(LogOffset{place.first}), place.size()}};
+    const MediumKind kind = pool.medium().kind();
+    const bool by_pages = place.size() >= kFewestByPages && (kind == MediumKind::kTmpfs || kind == MediumKind::kDisk);
+    return AccessedBytes{{&pool.at<char>(LogOffset{place.first}), place.size()},
+                         {},
+                         by_pages ? &pool.file().descriptor() : nullptr,
+                         place.first};
   }
   if (Table(geometry.entries, sizeof(SegmentEntry), geometry.segment_count).holds_whole_items(place)) {
     return AccessedBytes{{}, copy_own_entries(pool, token, place)};

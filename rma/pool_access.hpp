@@ -19,6 +19,9 @@ struct PoolAccess {
 struct AccessedBytes {
   std::string_view in_pool;
   std::string copy;
+  // Where `in_pool` is in the pool's file, if the kernel can send its pages without copying them.
+  const Descriptor* file = nullptr;
+  uint64_t offset = 0;
 
   std::string_view view() const { return in_pool.empty() ? copy : in_pool; }
 };

@@ -109,6 +109,10 @@ int PMPI_Comm_split(MPI_Comm handle, int colour, int /*key*/, MPI_Comm* part) {
 
 int PMPI_Barrier(MPI_Comm comm) { return Comm::of(comm).exchange("barrier", {}), MPI_SUCCESS; }
 
+// The product does nothing but wait between these two.
+int PMPI_Ibarrier(MPI_Comm comm, MPI_Request* /*request*/) { return PMPI_Barrier(comm); }
+int PMPI_Test(MPI_Request* /*request*/, int* done, MPI_Status* /*status*/) { return *done = 1, MPI_SUCCESS; }
+
 int PMPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
   const size_t size = count * size_of(type);
   const std::string& bytes = Comm::of(comm).exchange("broadcast", view(buffer, size), root, root + 1).parts[root].bytes;
