@@ -149,7 +149,12 @@ class Execution:
                 self.problem(job, f"node{node} keeps {', '.join(pools)} in /dev/shm")
 
     def observe_files(self, entry):
-        for path in sorted((Path(SERVER, self.folder.name) if SERVER else self.folder).iterdir()):
+        folder = Path(SERVER, self.folder.name) if SERVER else self.folder
+        # An NFS client removes a file that was deleted while open only after its last process has gone.
+        deadline = time.monotonic() + self.timeout
+        while any(folder.glob(".nfs*")) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for path in sorted(folder.iterdir()):
             data = path.read_bytes() if path.is_file() else b""
             self.outcome.observe((entry.number, f"file {path.name}"), 0, len(data), data)
             if marks := [name for name in os.listxattr(path) if name.startswith("user.pmembb")]:
