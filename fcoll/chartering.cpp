@@ -167,7 +167,7 @@ bool enlist(Holders& holders, BufferedFile& file, std::span<const uint32_t> node
 
 void withdraw(Holders& holders, BufferedFile& file) {
   const auto log = file.log();
-  if (!log || log->enrolled()) return;
+  if (!log || log->enrolled() || !log->segments().empty()) return;
   const DrainLock lock = holders.lock(*log);
   if (log->live() && !log->enrolled()) log->is_member() ? file.settle_membership(*log) : file.discard(*log);
 }

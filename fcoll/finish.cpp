@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "fcoll/chartering.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/drain.hpp"
 #include "fcoll/protection.hpp"
@@ -67,11 +68,15 @@ void protect_the_rest(Job& job, BufferedFile& file) {
   if (!safe) drain(job, job.self(), file, Thoroughness::kWhole);
 }
 
-// A node may have a log for its set's sake, without any of its ranks having opened the file.
+// A node may have a log for its set's sake, without any of its ranks having opened the file. One that has not come
+// to join its set goes.
 void add_files_of_members(Job& job) {
   for (const FileLog& log : FileLog::all(job.pool())) {
     const bool unclaimed = log.is_member() || (!log.holds_bursts() && log.entry().enrolment == 0);
-    if (unclaimed && log.entry().job == job.pool().job()) failure_of([&] { job.files().add(log, log.path()); });
+    if (!unclaimed || log.entry().job != job.pool().job()) continue;
+    failure_of([&] {
+      if (const auto file = job.files().add(log, log.path())) withdraw(job.holders(), *file);
+    });
   }
 }
 

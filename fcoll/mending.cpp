@@ -31,7 +31,7 @@ class Mender {
   Mended run() {
     run_stages([&](DrainStage stage) {
       // Those that are given up must be out of the charter before anything is decided without them.
-      if (stage == DrainStage::kDeciding && goal_ != Mending::kRepair && !std::exchange(revised_, true) && revise())
+      if (stage == DrainStage::kDeciding && goal_ >= Mending::kRebuild && !std::exchange(revised_, true) && revise())
         return StageOutcome::kNewLog;
       if (stage != DrainStage::kWriting) return root_.lead(stage);
       for (Charter& charter : root_.census().charters) mend(charter);
@@ -180,7 +180,7 @@ class Mender {
   const AgentsOnly route_{holders_.channel()};
   BufferedFile& file_;
   const Mending goal_;
-  const JointDrain order_{.mends = true, .disbands = goal_ != Mending::kRepair};
+  const JointDrain order_{.mends = true, .disbands = goal_ >= Mending::kRebuild};
   DrainRoot root_;
   bool revised_ = false;
   std::set<uint32_t> taken_nodes_;

@@ -6,9 +6,9 @@
 namespace pmembb {
 
 enum class Mending {
-  kRepair,  // Only gives damaged records their right bytes.
-  // For an operator. Also gives up the members that are out of reach, rebuilds their records on the others, and adopts
-  // the logs. From then on no other job can give any up.
+  kRepair,   // Only gives damaged records their right bytes.
+  kInherit,  // Also adopts the logs, all at once. From then on no other job can give any up.
+  // For an operator. Also gives up the members that are out of reach, and rebuilds their records on the others.
   kRebuild,
   kRestore,  // For a program. Also takes in spare nodes, and covers everything with parity again.
 };

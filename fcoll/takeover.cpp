@@ -74,12 +74,12 @@ class Takeover {
 
   // Returns whether the logs must be examined again.
   bool mend_members(bool& unprotected) {
-    if (census_.charters.empty() || purpose_ == Purpose::kBystander || (in_use_elsewhere_ && !census_.needs_mending()))
-      return false;
+    if (census_.charters.empty() || (in_use_elsewhere_ && !census_.needs_mending())) return false;
     const bool restores = purpose_ == Purpose::kProgram;
-    const auto failure = failure_of([&] {
-      unprotected = !mend(job_.holders(), file_, restores ? Mending::kRestore : Mending::kRebuild).restored && restores;
-    });
+    const Mending goal = restores                         ? Mending::kRestore
+                         : purpose_ == Purpose::kOperator ? Mending::kRebuild
+                                                          : Mending::kInherit;
+    const auto failure = failure_of([&] { unprotected = !mend(job_.holders(), file_, goal).restored && restores; });
     // Logs that lack nothing can be used without agents.
     if (failure && (failure->cause() != Cause::kUnreachable || census_.needs_mending())) throw Error(*failure);
     return !failure;
@@ -234,7 +234,9 @@ Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose 
       }
     });
     group.at_root([&] {
-      while (found == kInheritedLogs && takeover->mend_members(unprotected)) examine();
+      // Another job may have changed the charter before these logs were held.
+      for (int tries = 3; tries > 0 && found == kInheritedLogs && takeover->mend_members(unprotected); --tries)
+        examine();
       takeover->adopt();
     });
   }

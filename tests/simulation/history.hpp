@@ -72,7 +72,8 @@ struct History {
   bool is_redundant() const { return scenario.redundancy != 0; }
   // Whether more of the file's nodes may be gone than its redundancy covers.
   bool is_beyond_repair(const SimulatedFile& file) const {
-    return is_redundant() ? std::cmp_greater(file.losses, scenario.redundancy) : file.pool_lost;
+    const uint32_t covered = file.modes_were_mixed ? 0 : scenario.redundancy;  // A limit that the manual states.
+    return is_redundant() ? std::cmp_greater(file.losses, covered) : file.pool_lost;
   }
 };
 

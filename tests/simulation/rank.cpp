@@ -136,7 +136,8 @@ class Rank {
     const bool lacks_nodes = (job_.file.deferred_on & ~job_.nodes()) != 0;
     // Redundancy makes up for them, unless they are in use.
     const bool out_of_reach =
-        history_.is_beyond_repair(job_.file) || (lacks_nodes && (!history_.is_redundant() || job_.has_neighbour));
+        history_.is_beyond_repair(job_.file) ||
+        (history_.is_redundant() ? job_.has_neighbour && (lacks_nodes || job_.file.losses != 0) : lacks_nodes);
     const bool pool_locked = !product_ && history_.any_stopped;  // By a process that stopped while it set the pool up.
     const bool visits_the_dead = job_.has_neighbour && std::string_view(error.what()).starts_with("another job died");
     if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked || visits_the_dead)) return;
