@@ -42,9 +42,11 @@ class ParityPlanner {
       }
       fewest = std::min(fewest, pending.size());
       if (set_[member].head.writers != 0) fewest_of_writers = std::min(fewest_of_writers, pending.size());
-      pressed = pressed || std::cmp_greater(pending.size(), members_[member].room / 4);
+      pressed = pressed || (!pending.empty() && std::cmp_greater(pending.size(), members_[member].room / 4) &&
+                            pending.back()->unit.generation - pending.front()->unit.generation > kSecond);
     }
-    // A member that has not begun to write while another has filled much of its pool is not waited for.
+    // A member that has not begun to write while another has been filling much of its pool for a second is not waited
+    // for.
     const size_t share = round_down(pressed ? fewest_of_writers : fewest, width());
     for (Member& member : members_) {
       if (reach == ParityPlan::Reach::kWholeRounds) member.pending.resize(std::min(member.pending.size(), share));

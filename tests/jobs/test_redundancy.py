@@ -190,7 +190,9 @@ class Redundancy(NodesTest):
     def test_what_is_protected_is_shown_and_parity_is_even(self):
         result = self.write("""
             file = create()
-            write(file, 48 * MIB, piece=65536)
+            write(file, MIB, piece=65536)
+            world.Barrier()  # All have begun, so the agents wait for each.
+            write(file, 48 * MIB, MIB, piece=65536)
             assert file.Get_info()["pmembb_protected_bytes"] == "0"
             file.Sync()
             assert file.Get_info()["pmembb_protected_bytes"] == str(48 * MIB)
