@@ -1,5 +1,7 @@
 #include "fcoll/protection.hpp"
 
+#include <thread>
+
 #include "base/bytes.hpp"
 #include "fcoll/drain_root.hpp"
 
@@ -12,6 +14,8 @@ using Outcome = Combination::Outcome;
 constexpr size_t kCombinationsAtOnce = 1024;
 // Bounds the time for which work behind the program keeps a drain waiting.
 constexpr uint64_t kBytesInATurn = 256 * kMiB;
+constexpr int kTriesBehind = 20;
+constexpr std::chrono::milliseconds kBetweenTries{5};
 
 // Nothing if a member is out of reach, or has gone. The caller releases them either way.
 std::optional<std::vector<HolderId>> hold_set(HeldLogs& held, const SetEntry& set) {
@@ -97,10 +101,17 @@ bool protect(Holders& holders, BufferedFile& file, const SetEntry& set) {
 
 void protect_behind(Holders& holders, BufferedFile& file, const SetEntry& set) {
   const size_t most = kBytesInATurn / holders.pool().geometry().segment_size;
+  // Another agent's turn may have begun before this node's segments were sealed, so that is no reason to give up.
+  int tries = kTriesBehind;
   for (bool more = true; std::exchange(more, false);) {
+    if (tries < kTriesBehind) std::this_thread::sleep_for(kBetweenTries);
     HeldLogs held(holders, holders.channel(), file, true);
     const auto ids = hold_set(held, set);
-    if (!ids) return;
+    if (!ids) {
+      more = --tries > 0;
+      continue;
+    }
+    tries = kTriesBehind;
     const std::vector<Survey> surveys = survey(held, *ids, 0);
     ParityPlan plan = plan_for(surveys, set.terms, ParityPlan::Reach::kWholeRounds);
     for (std::vector<Combination>& own : plan.assignments.combinations) {

@@ -215,7 +215,13 @@ class Redundancy(NodesTest):
             def parity():
                 status = subprocess.run(["pmembb", "status", "--json", "--path", "/dev/shm"], capture_output=True)
                 return json.loads(status.stdout)["pools"][0]["files"][0]["redundancy"]["parity_bytes"]
-            wait_until(lambda: parity() > MIB)
+            # The agents are told only when a log grows, and give up if others keep it busy.
+            for end in range(33 * MIB, 80 * MIB, 8 * MIB):
+                time.sleep(0.2)
+                if world.allreduce(parity(), MPI.MIN) > MIB:
+                    break
+                write(file, end + 7 * MIB, end - MIB, piece=65536)
+            assert parity() > MIB
             file.Close()
         """)
 
