@@ -2,8 +2,10 @@ add_executable(pmembb-bench
   checkpoints.cpp content.cpp layout.cpp limits.cpp main.cpp mpi_io.cpp options.cpp whole.cpp)
 target_link_libraries(pmembb-bench PRIVATE MPI::MPI_C PkgConfig::pmem CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 is slow to optimise
-add_executable(pmembb-costs costs.cpp)
-target_link_libraries(pmembb-costs PRIVATE MPI::MPI_C fmt::fmt nlohmann_json::nlohmann_json)
+foreach(program costs mixed)
+  add_executable(pmembb-${program} ${program}.cpp)
+  target_link_libraries(pmembb-${program} PRIVATE MPI::MPI_C fmt::fmt nlohmann_json::nlohmann_json)
+endforeach()
 
 pkg_check_modules(bench_hdf5 QUIET IMPORTED_TARGET hdf5-openmpi)
 pkg_check_modules(bench_pnetcdf QUIET IMPORTED_TARGET pnetcdf)

@@ -1,6 +1,7 @@
 """Starts one contender's jobs on one site."""
 
 import contextlib
+import os
 import re
 import shlex
 import shutil
@@ -65,7 +66,8 @@ class Launcher:
     def _mpiexec(self, ranks: int) -> list[str]:
         hosts = ",".join(f"node{node}" for node in range(self.site.nodes))
         placement = ["--bind-to", "none", "-H", hosts, "--map-by", "node"] if self.site.nodes > 1 else []
-        if self.site.on_gluster and self.site.nodes > 1:  # each node takes the cores for its own
+        # Each node takes the cores for its own.
+        if self.site.nodes > 1 and (self.site.on_gluster or ranks > len(os.sched_getaffinity(0))):
             placement += ["--mca", "mpi_yield_when_idle", "1"]
         return ["mpiexec", "--timeout", str(JOB_TIMEOUT_SECONDS), "-n", str(ranks), *placement]
 
