@@ -95,7 +95,7 @@ bool parse_report(std::string_view text, Settings& settings) {
 
 using enum Setting::Scope;
 
-constexpr std::array<Setting, 11> kTable{{
+constexpr std::array<Setting, 13> kTable{{
     {"path", kParameter, "a devdax device, or a directory on fsdax, NVMe or tmpfs",
      "Where the node's pool lives. A pool under a named path outlives the job and is reused. Without a path, the pool "
      "is in /dev/shm, and a clean job removes it",
@@ -126,6 +126,13 @@ constexpr std::array<Setting, 11> kTable{{
      "With strict, a read sees every write that has returned. With mpi, it sees other nodes' writes only after "
      "sync-barrier-sync, and saves the check",
      parse_choice<&Settings::consistency, kConsistencies>, show_choice<&Settings::consistency, kConsistencies>},
+    {"cache", kBoth, "true or false",
+     "With true, what a handle has written stays in the nodes' pools after its drain, for a restart to read, until its "
+     "space is needed",
+     parse_switch<&Settings::cache>, show_switch<&Settings::cache>},
+    {"prefetch", kHint, "true or false",
+     "With true at open, the nodes load the file into their pools behind the program",
+     parse_switch<&Settings::prefetch>, show_switch<&Settings::prefetch>},
     {"enable", kBoth, "true or false", "With false, the stock component handles the file",
      parse_switch<&Settings::enable>, show_switch<&Settings::enable>},
     {"require_rdma", kParameter, "true or false",

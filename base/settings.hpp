@@ -24,6 +24,8 @@ struct Settings {
   uint32_t redundancy = 0;
   uint32_t redundancy_set = 8;
   Consistency consistency = Consistency::kStrict;
+  bool cache = false;
+  bool prefetch = false;
   bool enable = true;
   bool require_rdma = false;
   ReportFormat report = ReportFormat::kOff;

@@ -23,7 +23,13 @@ constexpr uint64_t kLongestTrust = kSecond;
 }  // namespace
 
 Reader::Reader(Job& job, BufferedFile& file, RealFile& real)
-    : job_(job), file_(file), real_(real), state_(job.pool().state()), index_(job.pool()), payloads_(index_, true) {
+    : job_(job),
+      file_(file),
+      real_(real),
+      real_reader_(job, real, file.counters()),
+      state_(job.pool().state()),
+      index_(job.pool()),
+      payloads_(index_, true) {
   index_.set_scope(kNowhere);
   index_.limit_patience();
 }
@@ -83,12 +89,18 @@ void Reader::catch_up() {
   const uint64_t changes = state_.remote_changes;
   const bool counted = std::exchange(changes_in_cache_, changes) != changes && job_.cluster().spans_nodes();
   real_file_changed_ = real_file_changed_ || drained_elsewhere || counted;
+  if (strict_ || real_.writable()) real_reader_.doubt_cache();
 }
 
 RealFile& Reader::real() {
   if (real_file_changed_) real_.revalidate();
   real_file_changed_ = false;
   return real_;
+}
+
+uint64_t Reader::read_real(const Extent& extent, std::byte* target) {
+  if (real_file_changed_) real(), real_reader_.doubt_cache();
+  return real_reader_.read(extent, target);
 }
 
 void Reader::focus(const Extent& extent) {
@@ -153,7 +165,7 @@ uint64_t Reader::read(const View& view, uint64_t position, std::byte* target, ui
 }
 
 uint64_t Reader::read(const Extent& extent, std::byte* target) {
-  if (index_.snapshots().empty()) return real().read(extent.first, target, extent.size());
+  if (index_.snapshots().empty()) return read_real(extent, target);
   if (const std::byte* bytes = index_.follow(extent)) {
     // A longer copy is quicker with the processor's own prefetching alone.
     if (extent.size() < kPage) prefetch<false>(bytes + std::max(extent.size(), kKiB), extent.size());
@@ -190,7 +202,7 @@ uint64_t Reader::read_resolved(FileOffset first, std::byte* target) {
   }
   FileOffset end = resolution_.end;
   if (!holes.empty()) {
-    const FileOffset real_end = holes.first + real().read(holes.first, target + (holes.first - first), holes.size());
+    const FileOffset real_end = holes.first + read_real(holes, target + (holes.first - first));
     if (real_end < holes.end) {
       end = std::clamp(index_.empty() ? 0 : index_.bounds().end, real_end, end);
       std::memset(target + (real_end - first), 0, std::min(end, holes.end) - real_end);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "datatype/view.hpp"
-#include "fcoll/job.hpp"
+#include "fbtl/real_reader.hpp"
 #include "logstore/index/payloads.hpp"
 
 namespace pmembb {
@@ -17,7 +17,10 @@ class Reader {
   // also forgotten what it had cached of it. The first read then need not ask the file system about either.
   void begin_without_logs(const News& news, bool revalidated);
   // The next call looks at every node, whatever has been heard.
-  void forget() { informed_ = false; }
+  void forget() {
+    informed_ = false;
+    real_reader_.doubt_cache();
+  }
 
   // Returns less than `bytes` only at the end of the file.
   uint64_t read(const View& view, uint64_t position, std::byte* target, uint64_t bytes);
@@ -36,6 +39,7 @@ class Reader {
   void notice_remote_changes();
   // The real file, without what this node has cached of other nodes' earlier writes.
   RealFile& real();
+  uint64_t read_real(const Extent& extent, std::byte* target);
 
   uint64_t read(const Extent& extent, std::byte* target);
   uint64_t read_resolved(FileOffset first, std::byte* target);
@@ -45,6 +49,7 @@ class Reader {
   Job& job_;
   BufferedFile& file_;
   RealFile& real_;
+  RealReader real_reader_;
   const PoolState& state_;
   bool strict_ = true;
   bool may_drain_ = true;

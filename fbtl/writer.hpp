@@ -22,12 +22,15 @@ class Writer {
     // The clock that came ahead of the program's last message may still be waiting, and the stamp must exceed it.
     if (mailbox_ != nullptr) mailbox_->poll(true);
     view.walk(position, bytes, [&](const Pattern& pattern) {
+      written_ |= pattern.bounds();
       write(pattern, data);
       data += pattern.bytes();
       return true;
     });
   }
 
+  // The bounds of all its writes.
+  const Extent& written() const { return written_; }
   BurstWriter& bursts() { return bursts_; }
   DeferredWriter& deferred() { return deferred_; }
 
@@ -48,6 +51,7 @@ class Writer {
   Counters& counters_;
   const bool threads_;
   bool defers_ = false;
+  Extent written_ = kNowhere;
   BurstWriter bursts_;
   DeferredWriter deferred_;
 };

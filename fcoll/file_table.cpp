@@ -1,25 +1,12 @@
 #include "fcoll/file_table.hpp"
 
-#include <sys/stat.h>
-
-#include <filesystem>
-
-#include "base/folder.hpp"
-#include "base/system_call.hpp"
+#include "logstore/file/find_file.hpp"
 
 namespace pmembb {
 namespace {
 
-// Null only if it is certain that the file is not at `path`.
-std::unique_ptr<RealFile> open_if_same(const std::string& path, const FileId& id, RealFile::Writers writers) {
-  struct stat status{};
-  if (retrying([&] { return stat(path.c_str(), &status); }) != 0) {
-    if (means_absent(errno) || errno == ELOOP) return nullptr;
-    throw Error::system("cannot examine", path);
-  }
-  if (status.st_ino != id.inode || !S_ISREG(status.st_mode)) return nullptr;
-  auto real = RealFile::open_to_drain(path, writers);
-  return real->is(id) ? std::move(real) : nullptr;
+OpenByName to_drain(RealFile::Writers writers) {
+  return [writers](const std::string& path) { return RealFile::open_to_drain(path, writers); };
 }
 
 }  // namespace
@@ -41,15 +28,7 @@ std::shared_ptr<BufferedFile> FileTable::add(std::shared_ptr<RealFile> real) {
 
 std::shared_ptr<BufferedFile> FileTable::add(const FileLog& log, const std::string& path) {
   if (auto known = find(log.id())) return known;
-  auto real = open_if_same(path, log.id(), writers_);
-  const auto folder = std::filesystem::path(path).parent_path();
-  const auto look_at = [&](std::string_view name) {
-    // Another name may be a link to a place that this user cannot see.
-    const auto failure = failure_of([&] { real = open_if_same(folder / name, log.id(), writers_); });
-    if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
-    return !real;
-  };
-  if (!real) for_each_name(folder, look_at);
+  auto real = find_file(path, log.id(), to_drain(writers_));
   return real ? add(std::move(real)) : nullptr;
 }
 
@@ -59,7 +38,7 @@ std::shared_ptr<BufferedFile> FileTable::add_foreign(const FileId& id, const std
   }
   std::unique_ptr<RealFile> real;
   failure_of([&] { real = RealFile::open_like(path, O_WRONLY, writers_, id.fingerprint()); });  // The quick way.
-  if (!real || !real->is(id)) real = open_if_same(path, id, writers_);
+  if (!real || !real->is(id)) real = open_if_same(path, id, to_drain(writers_));
   return real ? add(std::move(real)) : nullptr;
 }
 

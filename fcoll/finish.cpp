@@ -112,9 +112,11 @@ void finish_for_dead_jobs(Job& job) {
   failure_of(
       [&] { bursts.emplace(job.pool(), job.files(), DeadBursts::Role::kBystander, [&](auto&) { return leads; }); });
   const auto [first, second] = bursts ? bursts->opinion() : std::array<uint64_t, 2>{};
-  std::array<uint64_t, 3> words{first, second, job.settings().redundancy != 0 || job.pool().has_members()};
+  std::array<uint64_t, 4> words{first, second, job.settings().redundancy != 0 || job.pool().has_members(),
+                                job.cluster().spans_nodes() && job.pool().may_have_cache()};
   job.cluster().world().reduce(words, MPI_MAX);
   if (words[2] != 0) job.start_agents_for_members();
+  if (words[3] != 0) job.cache().take_stock();
   const std::array opinion{words[0], words[1]};
   if (opinion == std::array<uint64_t, 2>{}) return;
   if (bursts) {

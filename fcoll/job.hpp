@@ -7,6 +7,7 @@
 #include "fcoll/bursts.hpp"
 #include "fcoll/group.hpp"
 #include "fcoll/holders.hpp"
+#include "fcoll/job_cache.hpp"
 
 namespace pmembb {
 
@@ -27,6 +28,7 @@ class Job {
   AgentLink& agent() { return agent_; }
   BackgroundOrders& background() { return background_; }
   Bursts& bursts() { return bursts_; }
+  JobCache& cache() { return cache_; }
   // What the user should know of how the settings have worked out, a line each.
   std::vector<std::string> notices() const;
   // Names a collective open of which this rank is the root. Later ones have greater numbers, and no two the same.
@@ -54,6 +56,7 @@ class Job {
   AgentLink agent_;
   BackgroundOrders background_;
   Bursts bursts_;
+  JobCache cache_{*pool_, cluster_, agent_};
 };
 
 }  // namespace pmembb

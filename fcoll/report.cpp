@@ -71,8 +71,8 @@ std::string report(Job& job) {
     const auto rate =
         static_cast<uint64_t>(1e9 * figures[kBytesDrained] / std::max<uint64_t>(figures[kNanosecondsDraining], 1));
     Json& file = listed.emplace_back(Json{{"path", path}});
-    for (const Counter counter :
-         {kBytesLogged, kBytesDrained, kBytesReadRemotely, kBytesWrittenThrough, kBytesProtected, kBytesRebuilt}) {
+    for (const Counter counter : {kBytesLogged, kBytesDrained, kBytesReadRemotely, kBytesWrittenThrough,
+                                  kBytesProtected, kBytesRebuilt, kBytesReadFromCache}) {
       file[kCounterNames[counter].name] = figures[counter];
     }
     file["seconds_blocked"] = blocked;
@@ -81,10 +81,13 @@ std::string report(Job& job) {
                                    ? ""
                                    : fmt::format(", protected {}, rebuilt {}", format_bytes(figures[kBytesProtected]),
                                                  format_bytes(figures[kBytesRebuilt]));
+    const uint64_t cached = figures[kBytesReadFromCache];
+    const std::string cache = cached == 0 ? "" : fmt::format(", read from the cache {}", format_bytes(cached));
     text += fmt::format(
         "pmembb: {}: logged {}, drained {} at {}/s, read remotely {}, written through {}, blocked {:.3f} s{}\n",
         quote(path), format_bytes(figures[kBytesLogged]), format_bytes(figures[kBytesDrained]), format_bytes(rate),
-        format_bytes(figures[kBytesReadRemotely]), format_bytes(figures[kBytesWrittenThrough]), blocked, parity);
+        format_bytes(figures[kBytesReadRemotely]), format_bytes(figures[kBytesWrittenThrough]), blocked,
+        parity + cache);
   }
   for (const std::string& line : advice) text += fmt::format("pmembb: {}\n", line);
   if (job.settings().report == ReportFormat::kText) return text;

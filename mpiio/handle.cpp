@@ -69,6 +69,7 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
     group_.together([&] { position_ = reader_.size(); });
     set_shared_position(position_);
   }
+  if (hints_.settings().prefetch) job.cache().prefetch(group_, *real_, hints_.settings().cache);
   count_pending();
 }
 
@@ -312,6 +313,7 @@ void Handle::finish_closing() {
     if (drain_mode() == DrainMode::kBackground) hand_to_background();
     if (group_.is_root() && member_nodes != 0) disband_if_idle(job_, job_.self(), *file_);
   }
+  if (writable() && hints_.settings().cache) job_.cache().keep_written(group_, *real_, writer_.written());
 }
 
 void Handle::abandon() {

@@ -31,10 +31,12 @@ uint64_t Handle::agree(std::optional<Error> failure, uint64_t argument, uint64_t
   const bool hints_differ = !group_.meet({.opinion = opinions[0]}).unanimous;
   if (hints_differ) adopt(agreed_hints_);
   if (failure) throw Error(*failure);
-  Error error(Cause::kNotSame, "{} must be the same on all ranks that have {} open",
-              hints_differ ? "pmembb_drain, pmembb_drain_rate, pmembb_redundancy and pmembb_consistency"
-                           : "the argument of a collective call",
-              quote(name_));
+  Error error(
+      Cause::kNotSame, "{} must be the same on all ranks that have {} open",
+      hints_differ
+          ? "pmembb_drain, pmembb_drain_rate, pmembb_redundancy, pmembb_consistency, pmembb_cache and pmembb_prefetch"
+          : "the argument of a collective call",
+      quote(name_));
   throw group_.is_root() ? error.worth_telling() : error;
 }
 

@@ -68,8 +68,9 @@ void Hints::apply_standard(const std::string& key, std::string_view value) {
 }
 
 uint64_t Hints::digest() const {
-  return settings_.drain_rate << 6 | settings_.redundancy << 4 | static_cast<uint64_t>(settings_.drain) << 2 |
-         static_cast<uint64_t>(settings_.consistency) << 1 | static_cast<uint64_t>(settings_.enable);
+  return settings_.drain_rate << 8 | settings_.cache << 7 | settings_.prefetch << 6 | settings_.redundancy << 4 |
+         static_cast<uint64_t>(settings_.drain) << 2 | static_cast<uint64_t>(settings_.consistency) << 1 |
+         static_cast<uint64_t>(settings_.enable);
 }
 
 std::map<std::string, std::string> Hints::in_force() const {

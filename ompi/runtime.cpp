@@ -99,6 +99,7 @@ void end() {
   }
   std::ranges::move(finish(running->job), std::back_inserter(failures));
   running->files.clear();
+  running->job.cache().finish();
   std::fputs(report(running->job).c_str(), stderr);
 
   std::optional<Error> unhandled;

@@ -42,7 +42,7 @@ std::string copy_own_entries(const Pool& pool, uint64_t token, const Extent& pla
   for (uint64_t offset = place.first; offset < place.end; offset += sizeof(SegmentEntry)) {
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the entry may change hands after the check.
     const SegmentEntry entry = pool.at<SegmentEntry>(LogOffset{offset});
-    entry.token == token ? bytes.append(bytes_of(entry)) : bytes.append(sizeof entry, '\0');
+    entry.token == token || entry.caches(token) ? bytes.append(bytes_of(entry)) : bytes.append(sizeof entry, '\0');
   }
   return bytes;
 }
@@ -55,8 +55,9 @@ std::optional<AccessedBytes> read_for_log(const Pool& pool, uint64_t token, cons
   // A segment changes hands only after its log's epoch has, which the reader checks.
   if (const Table segments(geometry.segments, geometry.segment_size, geometry.segment_count);
       segments.holds_in_one_item(place)) {
-    const uint64_t owner = pool.segment(segments.index_of(place)).token;
-    if (owner == 0 || (owner != token && owner != side_token(token))) return zeros();
+    const SegmentEntry& entry = pool.segment(segments.index_of(place));
+    const uint64_t owner = entry.token;
+    if (owner == 0 ? !entry.caches(token) : owner != token && owner != side_token(token)) return zeros();
     const MediumKind kind = pool.medium().kind();
     const bool by_pages = place.size() >= kFewestByPages && (kind == MediumKind::kTmpfs || kind == MediumKind::kDisk);
     return AccessedBytes{{&pool.at<char>(LogOffset{place.first}), place.size()},

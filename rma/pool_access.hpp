@@ -27,7 +27,8 @@ struct AccessedBytes {
 };
 
 // Returns the bytes read, or the word's old value. A reader must name a log by its random token, and sees zeros in
-// place of any other log's entries and records. Throws if the access is none that a process of the job would make.
+// place of any other log's entries and records. The version of a CacheKey serves as the token of cached bytes.
+// Throws if the access is none that a process of the job would make.
 AccessedBytes serve_access(Pool& pool, const PoolAccess& access);
 
 }  // namespace pmembb

@@ -22,6 +22,7 @@ bool status_command(const Arguments& arguments);
 bool verify_command(const Arguments& arguments);
 bool drain_command(const Arguments& arguments);
 bool discard_command(const Arguments& arguments);
+bool stage_command(const Arguments& arguments);
 bool format_command(const Arguments& arguments);
 bool doctor_command(const Arguments& arguments);
 

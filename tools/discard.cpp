@@ -10,6 +10,9 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
   FileTable table(pool, false);
   Json files = Json::array();
   for (const std::string& path : paths) {
+    uint64_t cached = 0;
+    failure_of([&] { cached = drop_cached(pool, cache_key(RealFile::open(path, O_RDONLY)->id(), {}).file); });
+    if (cached != 0) files.push_back({{"path", path}, {"bytes_uncached", cached}});
     for (FileLog& log : FileLog::all(pool)) {
       if (!is_log_of(log, path)) continue;
       Json& result = files.emplace_back(Json{{"path", path}, {"bytes_discarded", 0}});
@@ -76,6 +79,8 @@ bool discard_command(const Arguments& arguments) {
       if (file.contains("error")) continue;
       if (file.contains("bytes_discarded"))
         fmt::print("{}: discarded {}\n", name, format_bytes(file["bytes_discarded"]));
+      if (file.contains("bytes_uncached"))
+        fmt::print("{}: dropped {} from the cache\n", name, format_bytes(file["bytes_uncached"]));
       for (const Json& place : file.value("marks_removed", Json::array())) {
         fmt::print("{}: gave up the log at {}; discard it there too, to free its space\n", name,
                    quote(place.get<std::string>()));

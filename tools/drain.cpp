@@ -3,6 +3,7 @@
 #include "fcoll/rescue.hpp"
 #include "ompi/open_mpi.hpp"
 #include "ompi/progress_hook.hpp"
+#include "tools/launched.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -76,20 +77,10 @@ bool print(const Json& pools, const Arguments& arguments) {
   });
 }
 
-bool drain_under_mpiexec(const Arguments& arguments) {
-  open_mpi::start_without_components();
-  int rank = 0;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  bool done = true;
-  const auto failure = failure_of([&] {
-    Communicator world = Communicator::split(MPI_COMM_WORLD);
-    const Json pools = drain_as(std::move(world), Communicator::split(MPI_COMM_WORLD), arguments);
-    if (rank == 0) done = print(pools, arguments);
-  });
-  if (failure && rank == 0) warn(failure->what());
-  fflush(nullptr);
-  PMPI_Finalize();
-  return done && !failure;
+bool drain_together(Communicator world, const Arguments& arguments) {
+  const bool speaks = world.rank() == 0;
+  const Json pools = drain_as(std::move(world), Communicator::split(MPI_COMM_WORLD), arguments);
+  return !speaks || print(pools, arguments);
 }
 
 }  // namespace
@@ -97,8 +88,8 @@ bool drain_under_mpiexec(const Arguments& arguments) {
 bool drain_command(const Arguments& arguments) {
   if (!arguments.into.empty() && arguments.files.size() != 1) throw Error(Cause::kBadArgument, "--into takes one FILE");
   PoolFile::find_all(arguments.path);  // A mistyped path must not pass for a node without a pool.
-  if (getenv("OMPI_COMM_WORLD_SIZE") != nullptr || getenv("PMIX_RANK") != nullptr)
-    return drain_under_mpiexec(arguments);
+  if (is_under_mpiexec())
+    return run_under_mpiexec([&](Communicator world) { return drain_together(std::move(world), arguments); });
 
   // Each named file is left to the pools that have a log of it. The rest are looked at once, to say why there is none.
   Arguments rest = arguments;

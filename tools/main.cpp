@@ -46,9 +46,14 @@ int run(int argc, char** argv) {
   drain->add_option("FILE", arguments.files, "Default: all files");
   drain->add_option("--into", arguments.into, "Apply FILE's log to this file, whatever has become of FILE");
   add("verify", "Check the checksums of all pending data", "--path /dev/dax0.0", verify_command);
-  add("discard", "Drop a file's pending data, and accept the file as it is", "checkpoint.h5", discard_command)
+  add("discard", "Drop a file's pending and cached data, and accept the file as it is", "checkpoint.h5",
+      discard_command)
       ->add_option("FILE", arguments.files)
       ->required();
+  CLI::App* stage = add("stage", "Load files into the pool for a job to read; under mpiexec, a share on each node",
+                        "--path /mnt/pmem checkpoint.h5", stage_command);
+  stage->add_option("FILE", arguments.files)->required();
+  stage->add_option("--size", size, "As in io_pmembb_size")->envname("OMPI_MCA_io_pmembb_size");
   CLI::App* format = add("format", "Create a ready pool", "--path /mnt/pmem --size 100G", format_command);
   format->add_option("--size", size, "As in io_pmembb_size");
   format->add_flag("--wipe", arguments.wipe, "First erase whatever is there, pending data too");

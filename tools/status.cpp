@@ -5,6 +5,7 @@
 #include "logstore/file/witness.hpp"
 #include "logstore/log/membership.hpp"
 #include "logstore/parity/survey.hpp"
+#include "logstore/pool/cache.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -62,6 +63,8 @@ Json describe(Pool& pool) {
     pending += bytes;
     used += log.segments().size() * pool.geometry().segment_size;
   }
+  uint64_t cached = 0;
+  for (const CachedFile& file : cached_files(pool)) cached += file.bytes;
   return {{"medium", name_of(pool.medium().kind())},
           {"format", kFormatVersion},
           {"ready", pool.state().ready != 0},
@@ -69,6 +72,7 @@ Json describe(Pool& pool) {
           {"capacity_bytes", pool.geometry().size},
           {"used_bytes", used},
           {"pending_bytes", pending},
+          {"cached_bytes", cached},
           {"files", files}};
 }
 
@@ -107,6 +111,7 @@ bool status_command(const Arguments& arguments) {
                pool["medium"].get<std::string>(), format_bytes(pool["used_bytes"]),
                format_bytes(pool["capacity_bytes"]), format_bytes(pool["pending_bytes"]),
                pool["job_alive"] ? "a job is running" : "no job is running");
+    if (pool["cached_bytes"] != 0) fmt::print("  {} cached in its free space\n", format_bytes(pool["cached_bytes"]));
     for (const Json& file : pool["files"]) {
       fmt::print("  {}: {} pending, {}, job {}, {}\n", quote(file["path"].get<std::string>()),
                  format_bytes(file["pending_bytes"]), file["drain"].get<std::string>(),

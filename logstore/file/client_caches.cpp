@@ -26,6 +26,16 @@ constexpr std::chrono::milliseconds kServerTick{10};
 // itself, and whose failure makes it look the name up again.
 void RealFile::forget_stale_name(const std::string& path) { listxattr(path.c_str(), nullptr, 0); }
 
+// Only this makes GlusterFS look a name up again that still leads to a file, and drop its copy of a small file. In a
+// huge folder, both expire first.
+void RealFile::list_folder_up_to(const std::string& path) {
+  const std::filesystem::path name = path;
+  const uint64_t expiry = nanoseconds() + kClientCacheLife;
+  const auto go_on = [&](std::string_view other) { return other != name.filename() && nanoseconds() < expiry; };
+  const auto failure = failure_of([&] { for_each_name(name.has_parent_path() ? name.parent_path() : ".", go_on); });
+  if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
+}
+
 // Makes a client see that the folder of `path` has changed, and doubt the names that it has cached of it. Returns 0 or
 // -1.
 int RealFile::renew_folder_of(const std::string& path) {
@@ -59,12 +69,7 @@ void RealFile::revalidate() const {
     // Not `flush`: a failure to write stays with the client, for the next close or sync.
     if (!file_.duplicate()) throw Error::system("cannot drop the cached pages of", path());
   } else {
-    // Only listing the folder makes GlusterFS drop its copy of a small file. In a huge one, the copy expires first.
-    const std::filesystem::path name = path();
-    const uint64_t expiry = nanoseconds() + kClientCacheLife;
-    const auto go_on = [&](std::string_view other) { return other != name.filename() && nanoseconds() < expiry; };
-    const auto failure = failure_of([&] { for_each_name(name.parent_path(), go_on); });
-    if (failure && failure->cause() != Cause::kAccess) throw Error(*failure);
+    list_folder_up_to(path());
     if (!writable()) renew_size();
   }
   status();

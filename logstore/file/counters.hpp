@@ -18,6 +18,7 @@ enum Counter : size_t {
   kPoolFull,
   kBytesProtected,
   kBytesRebuilt,
+  kBytesReadFromCache,
   kCounterCount,
 };
 
@@ -36,6 +37,7 @@ inline constexpr std::array<CounterName, kCounterCount> kCounterNames{{
     {"pool_full", "Times that a write has found the pool full"},
     {"bytes_protected", "Logged bytes that this process's syncs and closes have had covered by parity"},
     {"bytes_rebuilt", "Bytes of lost or damaged logs that this process has had rebuilt from parity"},
+    {"bytes_read_from_cache", "Bytes that this process has read from the nodes' caches in place of the real file"},
 }};
 
 using Figures = std::array<uint64_t, kCounterCount>;

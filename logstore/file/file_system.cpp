@@ -34,7 +34,15 @@ constexpr FileSystem coherent(const char* name, const char* source) {
 
 constexpr FileSystem local(const char* name, bool gains_from_allocating = false) {
   FileSystem facts = coherent(name, "one kernel keeps its only cache");
+  facts.coherent_mappings = true;
+  facts.remote = false;
   facts.gains_from_allocating = gains_from_allocating;
+  return facts;
+}
+
+// A mapping of overlayfs stays with the lower file after a copy-up, and one of tmpfs fills the holes that are read.
+constexpr FileSystem unmapped(FileSystem facts) {
+  facts.coherent_mappings = false;
   return facts;
 }
 
@@ -58,12 +66,14 @@ constexpr FileSystem kNfs{.name = "NFS",
 
 // Lustre 2.17, lustre/llite. Locks keep pages and attributes coherent. Errors: ll_flush. Attributes: the client's mount
 // option, in xattr_type_filter. Times: ll_update_inode. Inode numbers: cl_fid_build_ino. Layout: ll_getxattr_lov.
+// Mappings: vvp_io_fault_start takes the same locks, and losing one unmaps its pages.
 constexpr FileSystem kLustre{.name = "Lustre",
                              .caches = Caches::kAgree,
                              .partial_pages_safe = true,
                              .time_resolution = kSecond,
                              .identity = Identity::kNumbersAreUnique,
                              .locks_by_target = true,
+                             .coherent_mappings = true,
                              .source = "the source of Lustre's client"};
 
 // BeeGFS 8.3, client_module. Buffers: FhgfsOpsHelper_writeCached and __FhgfsOps_flush. Attributes: each client's
@@ -112,9 +122,9 @@ constexpr std::array kRows{
     Row{XFS_SUPER_MAGIC, local("XFS", true)},
     Row{BTRFS_SUPER_MAGIC, local("Btrfs")},
     Row{F2FS_SUPER_MAGIC, local("F2FS")},
-    Row{OVERLAYFS_SUPER_MAGIC, local("overlayfs")},
-    Row{TMPFS_MAGIC, local("tmpfs")},
-    Row{RAMFS_MAGIC, local("ramfs")},
+    Row{OVERLAYFS_SUPER_MAGIC, unmapped(local("overlayfs"))},
+    Row{TMPFS_MAGIC, unmapped(local("tmpfs"))},
+    Row{RAMFS_MAGIC, unmapped(local("ramfs"))},
     Row{0x2fc12fc1, local("ZFS")},
     Row{NFS_SUPER_MAGIC, kNfs},
     Row{0x0bd00bd0, kLustre},

@@ -42,6 +42,9 @@ struct FileSystem {
   bool locks_by_target = false;
   // A read may stop at the size that its client last knew of, until that has asked for the file's status.
   bool stale_end = false;
+  // A shared mapping shows every change as soon as a read would, and reading through it allocates nothing.
+  bool coherent_mappings = false;
+  bool remote = true;                  // What this node has not cached costs a round trip to a server.
   bool gains_from_allocating = false;  // Before a large write.
   const char* source = "none, so it gets the most cautious answers";
 

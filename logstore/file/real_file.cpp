@@ -113,6 +113,8 @@ std::unique_ptr<RealFile> RealFile::open_like(const std::string& path, int flags
     std::unique_ptr<RealFile> file;
     failure_of([&] { file = open_as_cached(path, flags, 0, writers); });
     if (file && file->id().fingerprint() == fingerprint) return file;
+    // The name may still lead to a file that another node has renamed.
+    if (file && file->file_system().caches == Caches::kExpire) list_folder_up_to(path);
   }
   return open(path, flags, 0, writers);
 }
@@ -182,6 +184,15 @@ RealFile::Status RealFile::status() const {
   const int reason = errno;
   if (!deleted_elsewhere(reason)) throw Error::system("cannot examine", path(), reason);
   return {.deleted = true, .vanished = true};
+}
+
+RealFile::Version RealFile::version() const {
+  // A client whose caches expire trusts its pages for as long as its attributes.
+  const int flags = AT_EMPTY_PATH | (file_system_->caches == Caches::kExpire ? 0 : AT_STATX_FORCE_SYNC);
+  struct statx status{};
+  if (retrying([&] { return statx(file_.get(), "", flags, STATX_SIZE | STATX_MTIME | STATX_CTIME, &status); }) != 0)
+    throw Error::system("cannot examine", path());
+  return {status.stx_size, nanoseconds_of(status.stx_mtime), nanoseconds_of(status.stx_ctime)};
 }
 
 bool RealFile::deleted_elsewhere(int number) const {

@@ -28,6 +28,13 @@ class RealFile {
     bool vanished;  // Its server no longer has it, so the rest means nothing, and no write can do any harm.
   };
 
+  // Every change to the file's bytes changes this, unless it comes within the same tick of the file system's clock.
+  struct Version {
+    uint64_t size;
+    uint64_t modified;
+    uint64_t changed;
+    bool operator==(const Version&) const = default;
+  };
   // If other nodes may write to a file, round trips are spent on getting past what this node has cached of it.
   enum class Writers { kThisNode, kSeveralNodes };
 
@@ -66,6 +73,8 @@ class RealFile {
   bool is_in_folder_of(const std::string& other) const;
   // As the file system's servers see it.
   Status status() const;
+  // As fresh as the bytes that a read would get.
+  Version version() const;
   // Whether a call on the descriptor has failed with `number` because another node has deleted the file. A client also
   // gives such errors when it loses its server, so the file's name must be gone too.
   bool deleted_elsewhere(int number) const;
@@ -115,6 +124,7 @@ class RealFile {
 
   // In client_caches.cpp, as are the five public functions above.
   static void forget_stale_name(const std::string& path);
+  static void list_folder_up_to(const std::string& path);
   static int renew_folder_of(const std::string& path);
   void renew_size() const;
 

@@ -62,7 +62,7 @@ struct PoolHeader {
   }
 };
 
-// What the pool's users share. Only `ready` and `boot` mean anything once they have all gone.
+// What the pool's users share. Only `ready`, `boot` and `cache` mean anything once they have all gone.
 struct PoolState {
   alignas(kCacheLine) Word ready;  // Nonzero: the pool stays when a job ends.
   Word boot;
@@ -87,6 +87,10 @@ struct PoolState {
   // of, and whoever tells one makes it even again.
   Word local_writes;
   Word remote_writes;  // Grows with all news from other nodes.
+  Word cache;          // 0 while no segment has been used as cache, or else one of these.
+
+  static constexpr uint64_t kCacheIsUsed = 1;
+  static constexpr uint64_t kCacheIsWanted = 2;  // After the job, so that even a pool that is not ready stays.
 };
 
 // The shared file pointer and the atomic-mode lock of one collective open.
@@ -319,7 +323,8 @@ struct SegmentEntry {
   CheckedWord durable;      // This many records are persistent.
   CheckedWord freed_below;  // The records' bytes below this file offset are freed.
   CheckedWord next_freed_below;
-  // 1 if a close made the real file long enough: if it is shorter now, someone truncated it. Or else kParity.
+  // 1 if a close made the real file long enough: if it is shorter now, someone truncated it. Or else one of the
+  // two constants below.
   CheckedWord size_recorded;
   Word job;
   CheckedWord token;  // The file's; 0 in a free segment. Stored last.
@@ -338,6 +343,12 @@ struct SegmentEntry {
   static constexpr uint64_t kParity = 2;
 
   bool holds_parity() const { return size_recorded == kParity; }
+  // The segment is free, and has the bytes from `first` to `end` of a real file. See cache.hpp.
+  static constexpr uint64_t kCache = 3;
+  bool holds_cache() const { return token == 0 && size_recorded == kCache; }
+  bool caches(uint64_t version) const { return job == version && holds_cache(); }
+  Word& cached_version() { return job; }
+  Word& cached_file() { return bytes; }
   bool intact() const {
     return token.valid() && durable.valid() && freed_below.valid() && next_freed_below.valid() && size_recorded.valid();
   }

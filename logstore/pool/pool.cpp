@@ -100,6 +100,7 @@ Pool::~Pool() {
     const std::lock_guard lock(*file_);
     locks_->leave();
     if (state().ready != 0 || !file_->in_directory() || locks_->used_elsewhere()) return;
+    if (state().cache == PoolState::kCacheIsWanted && oldest_cached_segment()) return;
     if (!holds_files() && !file_->removed()) unlink(file_->path().c_str());
   });
 }
@@ -137,7 +138,8 @@ void Pool::trim(uint64_t kept) {
     auto& backed = at<std::atomic<uint8_t>>(geometry_->backing + offset / kHugePage);
     bool needed = false;
     for (uint64_t place = offset; place < std::min(offset + kHugePage, end); place += geometry_->segment_size) {
-      needed = needed || segment((place - origin) / geometry_->segment_size).token != 0;
+      const SegmentEntry& entry = segment((place - origin) / geometry_->segment_size);
+      needed = needed || entry.token != 0 || entry.holds_cache();
     }
     if (needed || backed.exchange(0) == 0) continue;
     medium_->release(medium_->bytes().subspan(offset, std::min(kHugePage, geometry_->size - offset)));
@@ -149,7 +151,7 @@ void Pool::note_pages_pinned() {
   locks_->note_pages_pinned();
 }
 
-std::optional<uint32_t> Pool::free_segment() const {
+std::optional<uint32_t> Pool::free_segment() {
   // The lowest one, since it is the likeliest to have pages behind it and lines in the cache.
   // Segments are released without the pool's lock, so one may have come free behind the last search.
   Word& lowest = state().lowest_free;
@@ -157,11 +159,22 @@ std::optional<uint32_t> Pool::free_segment() const {
   const uint32_t count = geometry_->segment_count;
   for (uint64_t place = start; place < start + count; ++place) {
     const uint32_t index = place % count;
-    if (segment(index).token != 0 || !segment(index).token.valid()) continue;
+    if (segment(index).token != 0 || !segment(index).token.valid() || segment(index).holds_cache()) continue;
     lowest.replace(start, index);
-    return index;
+    if (!may_have_cache() || back(geometry_->payload(index), 1)) return index;
+    break;  // The medium is full, but the cache has space behind it.
   }
-  return std::nullopt;
+  return oldest_cached_segment();
+}
+
+std::optional<uint32_t> Pool::oldest_cached_segment() const {
+  std::optional<uint32_t> oldest;
+  for (uint32_t index = 0, end = may_have_cache() ? segments_in_use() : 0; index < end; ++index) {
+    const SegmentEntry& entry = segment(index);
+    if (entry.holds_cache() && entry.token.valid() && (!oldest || entry.generation < segment(*oldest).generation))
+      oldest = index;
+  }
+  return oldest;
 }
 
 uint32_t Pool::free_segments(uint32_t most) const {

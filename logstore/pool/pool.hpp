@@ -31,7 +31,8 @@ struct PoolOptions {
 };
 
 // One process's use of the node's pool. All processes of a user on a node share it, across jobs, and any of them may
-// read or drain what another wrote. Thread-safe. The last one to leave removes an empty pool that is not ready.
+// read or drain what another wrote. Thread-safe. The last one to leave removes an empty pool that is not ready, unless
+// its cache is wanted.
 class Pool {
  public:
   explicit Pool(const PoolOptions& options);
@@ -72,8 +73,10 @@ class Pool {
   void expect_deferred_logs() const { state().stamp_bound.raise(1); }
 
   bool holds_files() const;
-  // The caller holds the pool's lock.
-  std::optional<uint32_t> free_segment() const;
+  bool may_have_cache() const { return state().cache != 0; }
+  // For both, the caller holds the pool's lock. A segment that holds cached bytes is the last choice.
+  std::optional<uint32_t> free_segment();
+  std::optional<uint32_t> oldest_cached_segment() const;
   // Counts the free segments, up to `most`.
   uint32_t free_segments(uint32_t most) const;
   // Whether any log belongs to a set. So many segments are then kept free, for mending it after a loss: two for

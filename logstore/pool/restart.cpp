@@ -29,6 +29,10 @@ void restart(Pool& pool, uint64_t boot) {
   state.segments_in_use = 0;
   for (uint32_t index = 0; index < geometry.segment_count; ++index) {
     Segment segment(pool, index);
+    if (segment.entry().holds_cache()) {
+      state.segments_in_use = index + 1;
+      state.cache.raise(PoolState::kCacheIsUsed);
+    }
     if (segment.entry().token == 0 && segment.entry().token.valid()) continue;
     state.segments_in_use = index + 1;
     if (index % 16 == 15) pool.file().show_progress();

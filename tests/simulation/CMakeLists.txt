@@ -6,7 +6,7 @@ foreach(library base logstore channel rma drain_plan node fcoll layout datatype 
   list(TRANSFORM sources PREPEND ${folder}/)
   list(APPEND product_sources ${sources})
 endforeach()
-list(FILTER product_sources EXCLUDE REGEX "/(host|worker|medium|verbs_probe|agent_link|channel_server|connection|port|nic|imports|report)\\.cpp$")
+list(FILTER product_sources EXCLUDE REGEX "/(bus_errors|host|worker|medium|verbs_probe|agent_link|channel_server|connection|port|nic|imports|report)\\.cpp$")
 
 add_library(test_build INTERFACE)
 target_compile_definitions(test_build INTERFACE PMEMBB_TEST_BUILD)

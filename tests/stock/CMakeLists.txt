@@ -8,7 +8,7 @@ set(python_path ${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/jobs)
 set(unittest PYTHONPATH=${python_path} PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m unittest)
 
 # What a job gets from the stock component, it gets from pmembb. The run with stock proves the tests right.
-foreach(topic order posix files waiting endings other_jobs limits memory typos)
+foreach(topic order posix files waiting endings other_jobs limits memory typos small_reads)
   foreach(io stock pmembb)
     pmembb_test(stock.${topic}.${io} LABELS stock COMMAND nodes 2 env IO=${io} ${unittest} test_${topic})
   endforeach()

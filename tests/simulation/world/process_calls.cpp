@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "base/bus_errors.hpp"
 #include "base/host.hpp"
 #include "base/worker.hpp"
 #include "rma/verbs_probe.hpp"
@@ -100,6 +101,13 @@ uint64_t resource_limit(int /*resource*/) { return UINT64_MAX; }
 uint64_t random_word() { return scheduler->dice().word(); }
 std::optional<Mount> mount_of(uint64_t /*device*/) { return Mount{"fuse.glusterfs", ""}; }
 std::string canonical_path(const std::string& path) { return path; }
+
+// The real files have no pages to map.
+struct BusErrorGuard::Thread {};
+bool BusErrorGuard::works() { return false; }
+BusErrorGuard::BusErrorGuard(std::span<const std::byte> /*mapping*/) : thread_(*new Thread) {}
+BusErrorGuard::~BusErrorGuard() { delete &thread_; }
+bool BusErrorGuard::tripped() const { return true; }
 
 VerbsProbe probe_verbs(std::span<std::byte> /*memory*/) { return {world->hardware.has_nics ? "nic" : "", ""}; }
 
