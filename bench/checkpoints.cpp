@@ -1,6 +1,6 @@
 #include "bench/checkpoints.hpp"
 
-#include <sys/mman.h>
+#include <fcntl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -21,6 +21,8 @@ std::unique_ptr<Interface> make_interface(const Options& options, int rank, MPI_
       return make_copy_limit(make_layout(options, rank, 0));
     case Api::kGet:
       return make_get_baseline(make_layout(options, rank, 0));
+    case Api::kDirect:
+      return make_disk_limit(make_layout(options, rank, 0));
     case Api::kHdf5:
 #ifdef PMEMBB_BENCH_HDF5
       return make_hdf5(options, hints);
@@ -57,14 +59,13 @@ void evict_caches() {
   for (size_t at = 0; at < ballast.size(); at += 64) static_cast<void>(bytes[at]);
 }
 
-// A virtual machine hands free memory back to its host, and the next use of such a page costs ten times the usual. This
-// uses and frees the pages that the page cache will get next.
-void warm_free_memory(int64_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  madvise(memory, bytes, MADV_HUGEPAGE);
-  madvise(memory, bytes, MADV_POPULATE_WRITE);
-  MPI_Barrier(MPI_COMM_WORLD);  // so that no two ranks warm the same pages
-  munmap(memory, bytes);
+void drop_cached_pages(const Layout& layout) {
+  for (const Share& share : layout.shares) {
+    const int file = open(share.path.c_str(), O_RDONLY);
+    if (file < 0 || fdatasync(file) != 0 || posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) != 0)
+      throw std::runtime_error(share.path + ": cannot drop its cached pages");
+    close(file);
+  }
 }
 
 struct Repetition {
@@ -135,6 +136,7 @@ class Series {
 
   double read(const Layout& layout, uint64_t seed) {
     std::fill_n(data_, layout.bytes, std::byte{0});
+    if (options_.cold) drop_cached_pages(layout);
     evict_caches();
     const double seconds = time_together([&] { interface_.read(layout, data_); });
     if (options_.api == Api::kShared) {

@@ -34,6 +34,7 @@ std::unique_ptr<Interface> make_mpi_io(const Options& options, MPI_Info hints);
 std::unique_ptr<Interface> make_hdf5(const Options& options, MPI_Info hints);
 std::unique_ptr<Interface> make_pnetcdf(const Options& options, MPI_Info hints);
 std::unique_ptr<Interface> make_copy_limit(const Layout& layout);
+std::unique_ptr<Interface> make_disk_limit(const Layout& layout);
 std::unique_ptr<Interface> make_get_baseline(const Layout& layout);
 
 }  // namespace pmembb::bench

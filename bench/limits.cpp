@@ -1,5 +1,6 @@
-// What pmembb is measured against besides other MPI-IO layers: a bare copy, and one MPI_Get for each read.
+// What pmembb is measured against besides other MPI-IO layers: a bare copy, one MPI_Get for each read, and a bare disk.
 
+#include <fcntl.h>
 #include <libpmem.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -83,8 +84,39 @@ class GetBaseline final : public CopyLimit {
   MPI_Win window_ = MPI_WIN_NULL;
 };
 
+// Direct writes of 4 MiB over a file of each rank's own, whose blocks are allocated, and one fsync.
+class DiskLimit final : public Interface {
+ public:
+  explicit DiskLimit(const Layout& layout)
+      : file_(open((std::filesystem::absolute(layout.shares.front().path).parent_path()).c_str(),
+                   O_TMPFILE | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600)) {
+    require(file_ >= 0 && fallocate(file_, 0, 0, layout.bytes) == 0);
+  }
+  ~DiskLimit() override { close(file_); }
+
+  void write(const Layout& layout, const std::byte* data) override {
+    constexpr int64_t kBlock = 4 << 20;
+    const int64_t end = layout.bytes / 4096 * 4096;
+    for (int64_t done = 0; done < end; done += kBlock) {
+      const int64_t size = std::min(kBlock, end - done);
+      require(pwrite(file_, data + done, size, done) == size);
+    }
+    require(fsync(file_) == 0);
+  }
+  void read(const Layout& /*layout*/, std::byte* /*data*/) override { throw std::logic_error("direct only writes"); }
+  void remove(const Layout& /*layout*/) override {}
+
+ private:
+  static void require(bool done) {
+    if (!done) throw std::system_error(errno, std::generic_category(), "cannot write directly");
+  }
+
+  int file_;
+};
+
 }  // namespace
 
+std::unique_ptr<Interface> make_disk_limit(const Layout& layout) { return std::make_unique<DiskLimit>(layout); }
 std::unique_ptr<Interface> make_copy_limit(const Layout& layout) { return std::make_unique<CopyLimit>(layout); }
 
 std::unique_ptr<Interface> make_get_baseline(const Layout& layout) { return std::make_unique<GetBaseline>(layout); }

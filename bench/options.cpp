@@ -30,7 +30,8 @@ const std::map<std::string, Api>& all_apis() {
                                                 {"hdf5", Api::kHdf5},
                                                 {"pnetcdf", Api::kPnetcdf},
                                                 {"copy", Api::kCopy},
-                                                {"get", Api::kGet}};
+                                                {"get", Api::kGet},
+                                                {"direct", Api::kDirect}};
   return names;
 }
 
@@ -48,6 +49,7 @@ void validate(const Options& options) {
     require(options.idle || !options.path.empty(), "FILE is required");
   }
   require(options.write || options.read, "--no-write and --no-read leave nothing to do");
+  require(!api_is(Api::kDirect) || !options.read, "direct only writes: add --no-read");
   require(!api_is(Api::kCopy) || options.neighbour == 0, "copy reads its own data: drop --neighbour");
   require(!api_is(Api::kShared, Api::kOrdered) || (pattern_is(Pattern::kStrided) && options.neighbour == 0),
           "the shared pointer needs --pattern strided, without --neighbour");
@@ -76,7 +78,8 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::IsMember(all_patterns()));
   auto* api_option = app.add_option("-i,--interface", api,
                                     "The calls to use (default: independent, and collective for subarray). Without a "
-                                    "file: copy is the medium's limit, and get is one MPI_Get for each read")
+                                    "file: copy is the medium's limit, and get is one MPI_Get for each read. "
+                                    "direct is the limit of the disk that FILE is on")
                          ->check(CLI::IsMember(all_apis()));
   auto* transfer_option =
       app.add_option("-t,--transfer", options.transfer, "Bytes in a call or small file (1M), or subarray row (512)")
@@ -96,6 +99,7 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--barrier-every", options.barrier_every, "Call MPI_Barrier each time after this many write calls")
       ->check(CLI::PositiveNumber)
       ->excludes(no_write);
+  app.add_flag("--cold", options.cold, "Drop the file from the node's page cache before reading it");
   app.add_flag("--remove", options.remove, "Delete the file at the end");
   app.add_option("--neighbour", options.neighbour, "Read the data of the rank this many places on")
       ->check(CLI::NonNegativeNumber);

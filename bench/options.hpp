@@ -8,7 +8,7 @@ namespace pmembb::bench {
 
 enum class Pattern { kSegmented, kStrided, kRandom, kFilePerProcess, kSmallFiles, kHacc, kSubarray };
 
-enum class Api { kIndependent, kCollective, kNonblocking, kShared, kOrdered, kHdf5, kPnetcdf, kCopy, kGet };
+enum class Api { kIndependent, kCollective, kNonblocking, kShared, kOrdered, kHdf5, kPnetcdf, kCopy, kGet, kDirect };
 
 // The command line. Launches that share a file must agree on everything down to `seed`.
 struct Options {
@@ -26,6 +26,7 @@ struct Options {
   bool read = true;
   bool sync = false;
   bool await_whole = false;
+  bool cold = false;
   bool remove = false;
   int neighbour = 0;
   int64_t barrier_every = 0;  // writes; 0 for no barriers

@@ -104,6 +104,7 @@ void BurstWriter::begin_burst(const Extent& written, const std::byte* data) {
   const auto log = job_.bursts().begin(file_, written, data, cadence_.write_time());
   if (!log) return cadence_.give_up();
   appender_.emplace(*log);
+  drain_time_at_start_ = drain_time();
   cadence_.begin_burst(written.size());
   was_late_ = false;
   // A write past the limit must fail by itself, as with stock, and not in a drain.
@@ -113,7 +114,11 @@ void BurstWriter::begin_burst(const Extent& written, const std::byte* data) {
 void BurstWriter::leave_burst() {
   if (appender_) appender_->seal();
   appender_.reset();
-  cadence_.restart();
+  cadence_.restart(drain_time() - drain_time_at_start_);
+}
+
+uint64_t BurstWriter::drain_time() const {
+  return std::max(file_->counters()[kNanosecondsBlocked], file_->counters()[kNanosecondsDraining]);
 }
 
 const std::optional<FileLog>& BurstWriter::nodes_burst_log() {

@@ -42,6 +42,7 @@ class BurstWriter {
   uint64_t write_first_piece(const Pattern& pattern, const std::byte* data);
   void begin_burst(const Extent& written, const std::byte* data);
   void leave_burst();
+  uint64_t drain_time() const;
   const std::optional<FileLog>& nodes_burst_log();
 
   Job& job_;
@@ -59,6 +60,7 @@ class BurstWriter {
   std::optional<Appender> appender_;  // During a burst.
   FileOffset end_of_log_ = kEndOfLog;
   Stamp deadline_ = 0;  // For the burst's next write.
+  uint64_t drain_time_at_start_ = 0;
   bool was_late_ = false;
 };
 

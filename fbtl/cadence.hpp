@@ -37,6 +37,7 @@ class Cadence {
   // `bytes` is the size of the last write.
   void begin_burst(uint64_t bytes) {
     longest_gap_ = std::clamp(2 * kQuick * write_time(), kShortestGap, kLongestGap);
+    direct_time_ = write_time();
     saving_ = write_time() - std::min(write_time() * 3 / 4, bytes / kBytesPerNanosecond);
   }
   // For a burst that cannot be logged. Asking costs time too.
@@ -45,8 +46,10 @@ class Cadence {
     writes_ = spent_ = 0;
   }
   // Starts a new run. After a burst that saved less than it cost, the next must show more before it is logged.
-  void restart() {
-    const uint64_t saved = logged_ * saving_;
+  // `drain_time` is what the burst's drains have taken of this process.
+  void restart(uint64_t drain_time = 0) {
+    const uint64_t saved =
+        std::min(logged_ * saving_, logged_ * direct_time_ - std::min(logged_ * direct_time_, drain_time));
     if (logged_ != 0 && saved < 2 * log_cost_) threshold_ = std::min(2 * threshold_, kHighest * log_cost_);
     if (saved > 4 * threshold_) threshold_ = std::max(threshold_ / 2, log_cost_);
     untimed_ = writes_ = spent_ = logged_ = 0;
@@ -69,7 +72,8 @@ class Cadence {
   uint64_t spent_ = 0;
   uint64_t last_end_ = 0;
   uint64_t logged_ = 0;
-  uint64_t saving_ = 0;  // For each logged write.
+  uint64_t direct_time_ = 0;  // What each logged write would have taken,
+  uint64_t saving_ = 0;       // and the most that logging it can save.
   uint64_t longest_gap_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include "fbtl/direct_write.hpp"
 #include "fcoll/drain.hpp"
 #include "logstore/drain/burst_drain.hpp"
+#include "logstore/drain/reclaim.hpp"
 
 namespace pmembb {
 
@@ -69,6 +70,7 @@ bool DeferredWriter::begin_writing() {
 bool DeferredWriter::get_room(const Pattern& pattern) {
   keep_up();
   FileLog& log = appender_->log();
+  reclaim_if_due();
   const bool grown = appender_->grow(pattern);
   if (grown && log.is_member()) keep_parity_up();
   if (grown || !log.live() || !log.enrolled()) return true;
@@ -85,6 +87,15 @@ bool DeferredWriter::get_room(const Pattern& pattern) {
   if (appender_->grow(pattern)) return true;  // It was frozen a moment ago.
   file_->counters().add(kPoolFull, 1);
   return make_room(job_) || appender_->grow(pattern);
+}
+
+// The intake that this writer has added itself counts, so that only one of the node's writers takes each look.
+void DeferredWriter::reclaim_if_due() {
+  FileLog& log = appender_->log();
+  if (!is_due_for_reclaiming(log, appender_->take_last_intake()) || !is_mostly_overwritten(log)) return;
+  failure_of([&] {  // The space then stays in use until a drain.
+    if (const auto lock = DrainLock::take_unless_wanted(log)) reclaim_overwritten(log);
+  });
 }
 
 void DeferredWriter::keep_parity_up() {

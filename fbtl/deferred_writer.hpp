@@ -34,6 +34,7 @@ class DeferredWriter {
  private:
   bool begin_writing();
   bool get_room(const Pattern& pattern);
+  void reclaim_if_due();
   void keep_up();
   void keep_parity_up();
 

@@ -125,15 +125,20 @@ auto Reader::distrusting_failure(Work&& work) {
   }
 }
 
-uint64_t Reader::size() {
-  repeats_ = true;
+FileOffset Reader::logged_end() {
   distrusting_failure([&] {
     do {
       catch_up();
     } while (!index_.validate());
   });
-  // In this order: a record that has gone meanwhile is in the real file.
-  return std::max(index_.empty() ? 0 : index_.bounds().end, real().status().size);
+  return index_.empty() ? 0 : index_.bounds().end;
+}
+
+uint64_t Reader::size() {
+  repeats_ = true;
+  const FileOffset logged = logged_end();
+  return std::max(logged,
+                  real().status().size);  // In this order: a record that has gone meanwhile is in the real file.
 }
 
 bool Reader::has_deferred_logs() {

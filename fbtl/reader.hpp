@@ -25,6 +25,8 @@ class Reader {
   // Returns less than `bytes` only at the end of the file.
   uint64_t read(const View& view, uint64_t position, std::byte* target, uint64_t bytes);
   uint64_t size();
+  // Where the bytes in the file's logs end.
+  FileOffset logged_end();
 
   // For writes past the log, which must not meet logged bytes.
   bool logged(const Extent& extent);

@@ -70,20 +70,15 @@ void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thorou
   if (!enough) drain_jointly(job, group, file, {.synced = synced, .hints = hints});
 }
 
-void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints) {
-  std::vector<HolderId> holder_ids;
-  const auto truncate = [&] {
-    if (file.real().status().size == size) return;
-    change_directly(job, file, !holder_ids.empty(), [&](auto&) { file.real().truncate(size); });
-  };
+void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints,
+            const std::function<std::optional<FileOffset>()>& logged_end) {
   bool cuts_logs = false;
   const auto failure = failure_of([&] {
     if (!group.is_root()) return;
-    holder_ids = job.holders().of(group, file);
-    const auto index = despite_interruptions(job.holders(), group, file, holder_ids,
-                                             [&] { return job.holders().index(Holders::reach(group, holder_ids)); });
-    cuts_logs = !index->empty() && index->bounds().end > size;
-    if (!cuts_logs) truncate();
+    const std::optional<FileOffset> end = logged_end();
+    cuts_logs = end > size;
+    if (cuts_logs || file.real().status().size == size) return;
+    change_directly(job, file, end.has_value(), [&](auto&) { file.real().truncate(size); });
   });
   if (group.meet({.sum = cuts_logs}, failure).sum == 0) return;
   const Counters::Timer timer(file.counters(), kNanosecondsBlocked);

@@ -14,8 +14,10 @@ enum class Thoroughness {
 void drain(Job& job, const Group& group, BufferedFile& file, Thoroughness thoroughness, const DrainHints& hints = {},
            bool synced = false);
 
-// Makes the real file `size` bytes long, and drops what is logged beyond that.
-void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints);
+// Makes the real file `size` bytes long, and drops what is logged beyond that. The root asks `logged_end` where the
+// file's deferred logs end, and gets nothing if there are none.
+void resize(Job& job, const Group& group, BufferedFile& file, FileOffset size, const DrainHints& hints,
+            const std::function<std::optional<FileOffset>()>& logged_end);
 
 // Removes the members of a file that nobody has open, if they are empty or it has been deleted. It is for one rank, and
 // leaves them to a later drain if it fails.

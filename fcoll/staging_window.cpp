@@ -5,6 +5,7 @@
 
 #include "base/host.hpp"
 #include "logstore/drain/burst_drain.hpp"
+#include "logstore/drain/reclaim.hpp"
 
 namespace pmembb {
 namespace {
@@ -67,7 +68,7 @@ void StagingWindow::make_room(std::span<const Burst> bursts) {
   const uint64_t most = affordable(held.bytes);
   const uint64_t wanted = std::max(kWindow, kSegmentsPerRank * ranks_on_node_ * pool_.geometry().segment_size);
   const uint64_t window = std::min({wanted, kWidestDenseWindow, most / 2});
-  if (held.bytes < window) next_try_ = 0;
+  if (held.bytes < window) next_try_ = sampled_at_ = 0;
   const auto must_wait = [&] { return !sparse_ && held.bytes >= kWidestDenseWindow && held.someone_lags; };
   if (held.bytes < std::max(window, std::min(next_try_, most)) && !must_wait()) return;
 
@@ -78,7 +79,14 @@ void StagingWindow::make_room(std::span<const Burst> bursts) {
     sparse_ = nanoseconds() - since > kPatience;
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
-  if (held.bytes >= most) drain(bursts, false);
+  // Looking at a sample takes a pass over the records, so it waits until they have doubled.
+  const bool doubled = held.bytes >= std::max(window, 2 * sampled_at_);
+  if (doubled) sampled_at_ = held.bytes;
+  for (const Burst& burst : bursts) {
+    if (held.bytes < most && !(doubled && is_mostly_overwritten(burst.log))) continue;
+    drain({&burst, 1}, false);
+    sampled_at_ = 0;
+  }
   next_try_ =
       held.bytes + (sparse_ || held.bytes >= kWidestDenseWindow ? std::max(kRetryStep, held.bytes / 4) : kRetryStep);
 }

@@ -38,6 +38,7 @@ class StagingWindow {
   const uint32_t ranks_on_node_;
   uint64_t segments_taken_ = 0;
   uint64_t next_try_ = 0;       // The holdings at which to look for dense parts again.
+  uint64_t sampled_at_ = 0;     // The holdings at which they were last found not to be mostly overwritten.
   bool sparse_ = false;         // Waiting for other ranks has not filled the gaps.
   uint64_t affordable_ = 0;     // By the node's memory,
   uint64_t affordable_at_ = 0;  // when that was last looked at.

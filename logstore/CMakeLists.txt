@@ -9,6 +9,6 @@ add_library(pmembb_logstore STATIC
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp
   file/cache_load.cpp file/client_caches.cpp file/find_file.cpp file/file_mapping.cpp file/write_batch.cpp
   drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
-  drain/pace.cpp drain/range_writer.cpp drain/shared_drain.cpp)
+  drain/pace.cpp drain/range_writer.cpp drain/reclaim.cpp drain/shared_drain.cpp)
 target_link_libraries(pmembb_logstore PUBLIC
   pmembb_base absl::flat_hash_map PkgConfig::isal PkgConfig::pmem Threads::Threads aio)

@@ -96,7 +96,11 @@ MPI_Offset Handle::size() {
 void Handle::set_size(MPI_Offset size) {
   reporting([&] {
     enter_to_resize(size);
-    resize(job_, group_, *file_, size, hints_.drain_hints());
+    resize(job_, group_, *file_, size, hints_.drain_hints(), [&] {
+      const auto lock = exclude_threads();
+      reader_.forget();
+      return reader_.has_deferred_logs() ? std::optional(reader_.logged_end()) : std::nullopt;
+    });
     forget_others();
     count_pending();
   });

@@ -42,7 +42,10 @@ Cluster::Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma
   mailbox_ = std::make_unique<Mailbox>(Communicator::split(world_.get()), library.completed);
   mailbox_->on(Mailbox::kPoolAccess, [&pool](std::string_view message) {
     // A copy, since the NIC may be unable to send from the pool.
-    return std::string(serve_access(pool, object_from<PoolAccess>(message)).view());
+    std::string reply;
+    for (size_t first = 0; first < message.size(); first += sizeof(PoolAccess))
+      reply += serve_access(pool, object_from<PoolAccess>(message.substr(first))).view();
+    return reply;
   });
   causal_order_ = std::make_unique<CausalOrder>(world_, *mailbox_, pool, node(), ranks_on_.size());
   messages_ = make_message_transport(*mailbox_);

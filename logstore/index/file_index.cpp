@@ -31,6 +31,7 @@ void FileIndex::clear() {
   dependencies_.clear();
   runs_.clear();
   unread_records_ = 0;
+  crowd_ = 0;
   lane_ = {};
   bounds_ = kNowhere;
   stale_ = false;
@@ -215,16 +216,45 @@ bool FileIndex::payload_valid(uint32_t number, const Record& record) {
   return crc32c(payload.data(), payload.size()) == record.payload_checksum;
 }
 
+// A bad record is damage, which verification reports, or reused space, which validation notices.
+bool FileIndex::is_sound(uint32_t number, const Record& record) {
+  const IndexedSegment& segment = segments_[number];
+  return record.valid(segment.generation, holder_of(number).geometry(pool_).segment_size) &&
+         (!segment.damaged || payload_valid(number, record));
+}
+
+// Finds most of the records that a later one repeats, so that a place that is rewritten again and again does not cost a
+// run each time.
+void FileIndex::find_repeated(uint32_t number, std::span<const Record> records) {
+  constexpr size_t kFewest = 16;
+  constexpr int kMostBits = 13;
+  struct Later {
+    const Record* record = nullptr;
+    bool sound = false;
+  };
+  repeated_.assign(records.size(), false);
+  if (records.size() < kFewest) return;
+  const int bits = std::min<int>(std::bit_width(records.size()), kMostBits);
+  std::vector<Later> by_start(size_t{1} << bits);
+  for (const Record& record : records) {
+    Later& later = by_start[record.start * 0x9e3779b97f4a7c15 >> (64 - bits)];
+    if (later.record != nullptr && later.record->pattern() == record.pattern() &&
+        (later.sound || is_sound(number, Record(*later.record)))) {
+      repeated_[&record - records.data()] = later.sound = true;
+    } else {
+      later = {&record};
+    }
+  }
+}
+
 void FileIndex::index_records(uint32_t number) {
   IndexedSegment& segment = segments_[number];
-  const uint64_t segment_size = holder_of(number).geometry(pool_).segment_size;
   const auto records = read_records(number, segment.records_indexed, segment.records);
-  for (auto next = records.rbegin(); next != records.rend(); ++next) {
-    const Record record = *next;
+  find_repeated(number, records);
+  for (size_t place = records.size(); place-- > 0;) {
+    const Record record = records[place];
     const uint32_t index = segment.records_indexed++;
-    if (confined_ && !scope_.meets(record.pattern().bounds())) continue;
-    // A bad record is damage, which verification reports, or reused space, which validation notices.
-    if (!record.valid(segment.generation, segment_size) || (segment.damaged && !payload_valid(number, record)))
+    if (repeated_[place] || (confined_ && !scope_.meets(record.pattern().bounds())) || !is_sound(number, record))
       continue;
     segment.payload_end = std::max<uint32_t>(segment.payload_end, record.position + record.bytes());
     if (segment.growing.extend(record, index)) continue;

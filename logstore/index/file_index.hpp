@@ -74,8 +74,6 @@ class FileIndex {
     uint32_t records_indexed = 0;
     uint32_t payload_end = 0;  // Of the records indexed.
     Run growing;               // An open segment's last run, which is not in the tree yet.
-    uint32_t first_stamp = 0;  // Another node's stamps, from this record on.
-    std::vector<Stamp> stamps;
   };
 
   // This many summaries take about 4 MiB. A pool of under 512 MiB has a budget in proportion.
@@ -118,7 +116,8 @@ class FileIndex {
   // Hides what a truncation to `size` has removed from files that were closed before it.
   void limit_to_file_size(FileOffset size) { file_size_limit_ = size; }
 
-  void resolve(const Extent& extent, Resolution& resolution);
+  // With `by_record`, each piece is part of one record, which it names.
+  void resolve(const Extent& extent, Resolution& resolution, bool by_record = false);
 
   // Where the latest bytes of `extent` are, if they follow earlier reads along a run on this node. They count only if
   // `validate_followed` succeeds afterwards.
@@ -163,6 +162,8 @@ class FileIndex {
   void clear();
   void absorb(uint32_t snapshot, const LogSnapshot::Item& item);
   void index_records(uint32_t segment);
+  bool is_sound(uint32_t segment, const Record& record);
+  void find_repeated(uint32_t segment, std::span<const Record> records);
   std::span<const Record> read_records(uint32_t segment, uint32_t first, uint32_t end);
   bool payload_valid(uint32_t segment, const Record& record);
   void insert(const Run& run);
@@ -178,7 +179,9 @@ class FileIndex {
   void list_pieces(const Extent& extent, bool by_record, std::vector<Piece>& pieces);
   void keep_latest(std::vector<Piece>& pieces);
   void erase_hidden_runs(const Extent& extent, const std::vector<Piece>& winners);
-  Stamp stamp_of(const Piece& piece);
+  void erase_runs_hidden_beyond(const Extent& extent);
+  void read_stamps(std::span<const Piece> pieces);
+  size_t fetch_stamps(std::span<const Piece> pieces, std::span<const uint32_t> wanted);
 
   Pool& pool_;
   const uint64_t budget_;
@@ -205,6 +208,7 @@ class FileIndex {
   std::vector<uint32_t> open_segments_;
   ExtentIndex runs_;
   Extent bounds_ = kNowhere;
+  uint64_t crowd_ = 0;  // So many runs were left at one place after the last search for hidden ones.
   Lane lane_;
   Piece last_read_{};
   uint32_t reads_in_a_row_ = 0;
@@ -215,6 +219,8 @@ class FileIndex {
   std::vector<Run*> found_;
   std::vector<Record> records_;
   std::vector<Piece> spare_pieces_;
+  std::vector<Stamp> stamps_;  // Of the pieces being resolved.
+  std::vector<bool> repeated_;
 };
 
 }  // namespace pmembb

@@ -10,7 +10,8 @@ namespace {
 constexpr uint64_t kLongestReadAhead = kMiB;
 constexpr uint64_t kReadAheadMemory = 16 * kMiB;
 // Fetching a gap of this size is cheaper than another read.
-constexpr uint64_t kLongestGap = 256;
+constexpr uint64_t kLongestGap = kKiB;
+constexpr uint64_t kMostGapBytes = 4 * kMiB;
 
 }  // namespace
 
@@ -74,9 +75,10 @@ void Payloads::plan_stretches() {
   // The pieces of a run are in order already, which a merge sort makes use of.
   if (!std::ranges::is_sorted(remote_, {}, place)) std::ranges::stable_sort(remote_, {}, place);
   stretches_.clear();
+  const uint64_t gap = std::min(kLongestGap, kMostGapBytes / remote_.size());
   for (const Piece& piece : remote_) {
     const bool joins = !stretches_.empty() && stretches_.back().segment == piece.segment &&
-                       piece.position <= stretches_.back().end + std::min<uint64_t>(kLongestGap, piece.length);
+                       piece.position <= stretches_.back().end + gap;
     if (!joins) stretches_.push_back({piece.segment, piece.position, 0});
     stretches_.back().end = std::max(stretches_.back().end, piece.position + piece.length);
   }

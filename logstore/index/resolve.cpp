@@ -11,8 +11,9 @@ namespace {
 
 // Bounds the memory of one resolution.
 constexpr uint64_t kMostPieces = 64 * kKiB;
-// And that of each remote segment's stamps.
-constexpr uint32_t kStampsAtOnce = 128;
+// Other nodes' records are fetched for their stamps, so many in a round trip, and across gaps of so many.
+constexpr uint32_t kRecordsAtOnce = 32 * 1024;
+constexpr uint32_t kLongestRecordGap = 64;
 
 // Sorts pieces that come as a few sorted stretches, one a run, by merging neighbouring stretches.
 void merge_stretches(std::vector<Piece>& pieces, std::vector<Piece>& spare) {
@@ -38,7 +39,7 @@ Extent FileIndex::visible(const Run& run) const {
          Extent{segment.freed_below, segment.size_recorded ? file_size_limit_ : kEndOfLog};
 }
 
-void FileIndex::resolve(const Extent& wanted, Resolution& resolution) {
+void FileIndex::resolve(const Extent& wanted, Resolution& resolution, bool by_record) {
   resolution.pieces.clear();
   resolution.end = wanted.end;
   resolution.contested = false;
@@ -59,13 +60,14 @@ void FileIndex::resolve(const Extent& wanted, Resolution& resolution) {
     resolution.end = extent.end = extent.first + extent.size() / 2;
   }
 
-  list_pieces(extent, false, resolution.pieces);
+  list_pieces(extent, by_record, resolution.pieces);
   const auto overlap = [](const Piece& a, const Piece& b) { return a.end() > b.offset; };
   resolution.contested = std::ranges::adjacent_find(resolution.pieces, overlap) != resolution.pieces.end();
   if (!resolution.contested) return;
-  list_pieces(extent, true, resolution.pieces);
+  if (!by_record) list_pieces(extent, true, resolution.pieces);
   keep_latest(resolution.pieces);
   erase_hidden_runs(extent, resolution.pieces);
+  erase_runs_hidden_beyond(extent);
 }
 
 void FileIndex::note_read(const Piece& piece) {
@@ -120,20 +122,62 @@ void FileIndex::list_pieces(const Extent& extent, bool by_record, std::vector<Pi
   if (found_.size() > 1) merge_stretches(pieces, spare_pieces_);
 }
 
-Stamp FileIndex::stamp_of(const Piece& piece) {
-  IndexedSegment& segment = segments_[piece.segment];
-  if (segment.payload != nullptr) {
-    depend_on(piece.segment);
-    return pool_.at<Record>(pool_.geometry().record(segment.index, piece.record)).stamp;
+// Only those of pieces that overlap another.
+void FileIndex::read_stamps(std::span<const Piece> pieces) {
+  stamps_.resize(pieces.size());
+  std::vector<uint32_t> remote;
+  FileOffset reach = 0;
+  uint32_t last_segment = UINT32_MAX;
+  for (uint32_t i = 0; i < pieces.size(); reach = std::max(reach, pieces[i++].end())) {
+    const Piece& piece = pieces[i];
+    if (reach <= piece.offset && (i + 1 == pieces.size() || piece.end() <= pieces[i + 1].offset)) continue;
+    if (std::exchange(last_segment, piece.segment) != piece.segment) depend_on(piece.segment);
+    if (const IndexedSegment& segment = segments_[piece.segment]; segment.payload != nullptr) {
+      stamps_[i] = pool_.at<Record>(pool_.geometry().record(segment.index, piece.record)).stamp;
+    } else {
+      remote.push_back(i);
+    }
   }
-  if (piece.record - segment.first_stamp >= segment.stamps.size()) {
-    segment.first_stamp = round_down(piece.record, kStampsAtOnce);
-    segment.stamps.clear();
-    const auto records = read_records(piece.segment, segment.first_stamp,
-                                      std::min(segment.first_stamp + kStampsAtOnce, segment.records));
-    for (auto next = records.rbegin(); next != records.rend(); ++next) segment.stamps.push_back(next->stamp);
+  std::ranges::sort(remote, {}, [&](uint32_t i) { return uint64_t{pieces[i].segment} << 32 | pieces[i].record; });
+  for (std::span rest(remote); !rest.empty();) rest = rest.subspan(fetch_stamps(pieces, rest));
+}
+
+// Fetches the stamps of the first of `wanted`, which are sorted by segment and record, and returns for how many.
+size_t FileIndex::fetch_stamps(std::span<const Piece> pieces, std::span<const uint32_t> wanted) {
+  struct Stretch {
+    uint32_t segment;
+    uint32_t first;
+    uint32_t last;
+    size_t pieces = 0;
+  };
+  std::vector<Stretch> stretches;
+  size_t count = 0;
+  size_t records = 0;
+  for (; count < wanted.size() && records < kRecordsAtOnce; ++count, ++stretches.back().pieces) {
+    const Piece& piece = pieces[wanted[count]];
+    Stretch* open = stretches.empty() ? nullptr : &stretches.back();
+    if (open != nullptr && open->segment == piece.segment && piece.record <= open->last + kLongestRecordGap) {
+      records += piece.record - std::exchange(open->last, piece.record);
+    } else {
+      stretches.push_back({piece.segment, piece.record, piece.record});
+      ++records;
+    }
   }
-  return segment.stamps[piece.record - segment.first_stamp];
+  records_.resize(records);
+  Record* room = records_.data();
+  for (const auto& [segment, first, last, unused] : stretches) {
+    const Holder& holder = holder_of(segment);
+    holder.get(pool_, holder.geometry(pool_).record(segments_[segment].index, last), room, last - first + 1);
+    room += last - first + 1;
+  }
+  for (const Stretch& stretch : stretches) holder_of(stretch.segment).wait();
+  room = records_.data();
+  for (const auto& [segment, first, last, of_stretch] : stretches) {
+    for (const uint32_t i : wanted.first(of_stretch)) stamps_[i] = room[last - pieces[i].record].stamp;
+    wanted = wanted.subspan(of_stretch);
+    room += last - first + 1;
+  }
+  return count;
 }
 
 // Sweeps over the sorted pieces with a heap of those that cover the current offset, the latest on top.
@@ -141,6 +185,7 @@ void FileIndex::keep_latest(std::vector<Piece>& pieces) {
   // Equal stamps on different nodes are concurrent writes. Every reader must pick the same one.
   using Candidate = std::tuple<Stamp, uint64_t, uint64_t, uint32_t, const Piece*>;
   std::priority_queue<Candidate> covering;
+  read_stamps(pieces);
   std::vector<Piece>& winners = spare_pieces_;
   winners.clear();
   const Piece* last_winner = nullptr;
@@ -149,13 +194,13 @@ void FileIndex::keep_latest(std::vector<Piece>& pieces) {
     if (covering.empty()) {
       offset = next->offset;
       if (next + 1 == pieces.end() || next->end() <= next[1].offset) {
-        winners.push_back(*next++);  // Stamps matter only where pieces overlap.
+        winners.push_back(*next++);
         continue;
       }
     }
     for (; next != pieces.end() && next->offset <= offset; ++next) {
-      covering.emplace(stamp_of(*next), holder_of(next->segment).token, segments_[next->segment].generation,
-                       next->record, &*next);
+      covering.emplace(stamps_[next - pieces.begin()], holder_of(next->segment).token,
+                       segments_[next->segment].generation, next->record, &*next);
     }
     const Piece* top = std::get<const Piece*>(covering.top());
     const FileOffset end = std::min(top->end(), next == pieces.end() ? kEndOfLog : next->offset);
@@ -186,6 +231,28 @@ void FileIndex::erase_hidden_runs(const Extent& extent, const std::vector<Piece>
     while (piece != winners.end() && piece->offset < whole.end && !from_run()) ++piece;
     if (piece == winners.end() || piece->offset >= whole.end) run->count = 0;
   }
+}
+
+// A read of part of such a place shows only that its runs are hidden there. Once many have gathered, all of them are
+// resolved. If that leaves many, the next time waits until there are twice as many.
+void FileIndex::erase_runs_hidden_beyond(const Extent& extent) {
+  constexpr uint64_t kSmallestCrowd = 8;
+  const auto sticks_out = [&](const Run* run) {
+    return run->count != 0 && !extent.covers(visible(*run)) && visible(*run).size() <= kMiB &&
+           run->pattern().touches(extent);
+  };
+  const auto crowd = [&] { return std::ranges::count_if(found_, sticks_out); };
+  const auto limit = static_cast<int64_t>(std::max(kSmallestCrowd, 2 * crowd_));
+  if (std::ssize(found_) <= limit || crowd() <= limit) return;
+  Extent bounds = kNowhere;
+  for (const Run* run : found_) {
+    if (sticks_out(run)) bounds |= visible(*run);
+  }
+  crowd_ = UINT32_MAX;  // Keeps this from being done again inside.
+  Resolution resolution;
+  resolve(bounds & known(), resolution);
+  find(extent);
+  crowd_ = crowd();
 }
 
 }  // namespace pmembb

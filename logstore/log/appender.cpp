@@ -14,7 +14,8 @@ Appender::Appender(const FileLog& log)
       gap_(log.is_member()
                ? segment_size_ - std::clamp<uint64_t>(Membership(log).entry().terms.unit_size, 16 * kKiB, segment_size_)
                : 0),
-      holds_bursts_(log.holds_bursts()) {}
+      holds_bursts_(log.holds_bursts()),
+      on_disk_(pool_.medium().kind() == MediumKind::kDisk) {}
 
 // The size of the record that the front of `pattern` should not be cut below. Cutting small writes at the end of a
 // segment would break up their runs.
@@ -24,7 +25,8 @@ uint64_t Appender::whole_record(const Pattern& pattern) const {
   return std::min(pattern.length, most);
 }
 
-uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp deadline) {
+template <typename TakeStamp>
+uint64_t Appender::add_record(const Pattern& pattern, const std::byte* data, Stamp deadline, TakeStamp&& take_stamp) {
   if (tail_ < std::max(tail_limit_, gap_) + sizeof(Record)) return 0;
   const uint64_t limit = round_down(std::min(head_limit_, tail_ - sizeof(Record) - gap_), kCacheLine);
   const uint64_t aligned_head = round_up(head_, kCacheLine);
@@ -42,7 +44,7 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp d
     tail_ = 0;
     return 0;
   }
-  const Stamp stamp = holds_bursts_ ? pool_.clock().now() : pool_.clock().stamp();
+  const Stamp stamp = take_stamp();
   if (stamp > deadline) [[unlikely]] {
     *state_word_ = state_.bits;
     return 0;
@@ -75,6 +77,15 @@ uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp d
   return bytes;
 }
 
+uint64_t Appender::append(const Pattern& pattern, const std::byte* data, Stamp deadline) {
+  return add_record(pattern, data, deadline,
+                    [&] { return holds_bursts_ ? pool_.clock().now() : pool_.clock().stamp(); });
+}
+
+uint64_t Appender::append_again(const Pattern& pattern, const std::byte* data, Stamp stamp) {
+  return add_record(pattern, data, UINT64_MAX, [&] { return stamp; });
+}
+
 uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t size) {
   // A slice at a time, so that the checksum reads from the first-level cache while the stores are still draining.
   constexpr uint64_t kSlice = kKiB;
@@ -101,10 +112,26 @@ bool Appender::extend(uint64_t bytes) {
   const uint64_t tail_limit = round_down(tail_ - sizeof(Record), step);
   const LogOffset start = pool_.geometry().payload(segment_->index());
   if (!pool_.back(start, head_limit) || !pool_.back(start + tail_limit, step)) return false;
-  log_.entry().intake.add(static_cast<int64_t>(head_limit - head_limit_));
+  const uint64_t intake = log_.entry().intake.add(static_cast<int64_t>(head_limit - head_limit_));
+  last_intake_ = {intake, intake + head_limit - head_limit_};
+  if (on_disk_) advise_disk({head_limit_, std::min(head_limit, round_down(tail_, kPage))});
   head_limit_ = head_limit;
   tail_limit_ = tail_limit;
   return true;
+}
+
+// Keeps the disk at work on what is full, while the program fills `fresh`. Bursts need not reach the disk at all.
+void Appender::advise_disk(const Extent& fresh) {
+  Medium& medium = pool_.medium();
+  if (const uint64_t full = round_down(head_, kHugePage); !holds_bursts_ && full > written_behind_) {
+    medium.write_behind({payload_ + written_behind_, payload_ + full});
+    written_behind_ = full;
+  }
+  // A log that stays small is better off with a few faults. The busy bit keeps the segment this writer's.
+  const bool small = head_ < kMiB && !has_filled_segment_;
+  if (small || fresh.empty() || !state_word_->replace(state_.bits, state_.bits | SegmentState::kBusy)) return;
+  medium.expect_stores({payload_ + fresh.first, fresh.size()});
+  *state_word_ = state_.bits;
 }
 
 void Appender::seal() {
@@ -116,6 +143,10 @@ void Appender::seal() {
 
 bool Appender::grow(const Pattern& pattern) {
   if (extend(whole_record(pattern))) return true;
+  has_filled_segment_ = head_ > segment_size_ / 4;
+  if (on_disk_ && has_filled_segment_ && !holds_bursts_)
+    pool_.medium().write_behind({payload_ + written_behind_, payload_ + segment_size_});
+  written_behind_ = 0;
   seal();
   segment_ = log_.next_segment();
   if (!segment_) return false;

@@ -237,10 +237,14 @@ void FileLog::persist_segments(const std::function<bool(const Segment&)>& chosen
     const uint64_t generation = entry.generation;
     if (!chosen(segment) || entry.durable >= segment.records()) continue;
     const Flushed next{segment, generation, segment.records()};
-    segment.flush_records(next.records);
+    if (medium.kind() != MediumKind::kDisk) segment.flush_records(next.records);
     flushed.push_back(next);
   }
   if (flushed.empty()) return;
+  if (medium.kind() == MediumKind::kDisk) {  // Each flush waits for the disk, and skips the pages that are clean.
+    const std::byte* first = flushed.front().segment.payload();
+    medium.flush(first, flushed.back().segment.payload() + pool_->geometry().segment_size - first);
+  }
 
   const PoolLocks::Held lock = this->lock();
   if (!exists()) return;
@@ -250,18 +254,20 @@ void FileLog::persist_segments(const std::function<bool(const Segment&)>& chosen
     SegmentEntry& entry = segment.entry();
     if (entry.token != token_ || entry.generation != generation || entry.durable >= records) continue;
     entry.durable = records;
-    medium.flush(&entry, kCacheLine);
   }
+  flush_entries({flushed.front().segment.index(), flushed.back().segment.index() + 1});
   medium.fence();
 }
 
 void FileLog::record_file_size(FileOffset size) {
   const Change change(*this);
+  Extent changed = kNowhere;
   for (const Segment& segment : segments()) {
     if (!segment.state().sealed() || segment.entry().end > size || segment.entry().size_recorded != 0) continue;
     segment.entry().size_recorded = 1;
-    pool_->medium().flush(&segment.entry(), kCacheLine);
+    changed |= {segment.index(), segment.index() + 1};
   }
+  flush_entries(changed);
   pool_->medium().fence();
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -122,6 +123,8 @@ class FileLog {
   void advance(uint64_t cut, FileOffset offset);
   // Frees what has been written. Only `free_drained_records` knows when that is safe.
   void free_written();
+  // Frees sealed segments whose bytes later records have all overwritten. Those must be persistent.
+  void free_overwritten(const std::set<uint32_t>& segments);
   // Seals it and forbids new segments, unless it is out of service. Returns what `seal` does.
   uint64_t freeze();
   // Freezes it and makes it prepared. A commit will free the segments up to generation `cut` below `end`.
@@ -150,9 +153,12 @@ class FileLog {
   // These need the log's lock.
   void apply(LogEvent event, uint64_t joint_drain = 0);
   bool plan_freeing(const std::function<FileOffset(const Segment&)>& limit_of);
+  void free_below(const std::function<FileOffset(const Segment&)>& limit_of);
   void free_records();
   void begin_epoch();
   void flush_segment_table() const;
+  // On a disk, one flush of many entries takes about as long as that of one.
+  void flush_entries(const Extent& indexes) const;
   uint64_t seal_segments();
   void update_bounds() const;
 

@@ -70,17 +70,21 @@ void FileLog::free_records() {
   begin_epoch();
   if (state == LogState::kCommitted && is_member()) Membership(*this).set_shares({});
   std::vector<uint32_t> released;
+  Extent changed = kNowhere;
   for (Segment& segment : segments()) {
     const FileOffset limit = freeable_below(entry(), segment.entry());
     if (limit == kEndOfLog) {
       segment.seal();  // Waits for a record that is being added.
-      segment.release();
+      segment.release_unflushed();
       released.push_back(segment.index());
     } else if (limit > segment.entry().freed_below) {
       segment.entry().freed_below = limit;
-      pool_->medium().flush(&segment.entry(), kCacheLine);
+    } else {
+      continue;
     }
+    changed |= {segment.index(), segment.index() + 1};
   }
+  flush_entries(changed);
   pool_->medium().fence();  // The segments before a state that no longer frees them.
   if (stored_state(entry()) == LogState::kFreeing) apply(LogEvent::kEndFreeing);
   update_bounds();
@@ -89,8 +93,10 @@ void FileLog::free_records() {
 }
 
 // A process may have released a segment and died before flushing its entry, which no longer shows whose it was.
-void FileLog::flush_segment_table() const {
-  pool_->medium().flush(&pool_->segment(0), pool_->geometry().segment_count * sizeof(SegmentEntry));
+void FileLog::flush_segment_table() const { flush_entries({0, pool_->geometry().segment_count}); }
+
+void FileLog::flush_entries(const Extent& indexes) const {
+  if (!indexes.empty()) pool_->medium().flush(&pool_->segment(indexes.first), indexes.size() * sizeof(SegmentEntry));
 }
 
 void FileLog::finish_interrupted_change() { const Change change(*this); }
@@ -99,6 +105,7 @@ void FileLog::finish_interrupted_change() { const Change change(*this); }
 // persistent before the one word that puts them in force. Returns whether they free anything.
 bool FileLog::plan_freeing(const std::function<FileOffset(const Segment&)>& limit_of) {
   bool any = false;
+  Extent changed = kNowhere;
   for (Segment& segment : segments()) {
     SegmentEntry& entry = segment.entry();
     const FileOffset limit = limit_of(segment);
@@ -106,20 +113,28 @@ bool FileLog::plan_freeing(const std::function<FileOffset(const Segment&)>& limi
     any = any || next != entry.freed_below;
     if (next == entry.freed_below && next == entry.next_freed_below) continue;
     entry.next_freed_below = next;
-    pool_->medium().flush(&entry, kCacheLine);
+    changed |= {segment.index(), segment.index() + 1};
   }
+  flush_entries(changed);
   pool_->medium().fence();
   return any;
 }
 
-void FileLog::free_written() {
-  const Change change(*this);
-  const auto written = [](const Segment& segment) {
-    return segment.state().sealed() ? segment.entry().written_below : FileOffset{0};
-  };
-  if (!live() || !plan_freeing(written)) return;  // A new epoch would make every reader start again.
+void FileLog::free_below(const std::function<FileOffset(const Segment&)>& limit_of) {
+  if (!live() || !plan_freeing(limit_of)) return;  // A new epoch would make every reader start again.
   apply(LogEvent::kBeginFreeing);
   free_records();
+}
+
+void FileLog::free_written() {
+  const Change change(*this);
+  free_below(
+      [](const Segment& segment) { return segment.state().sealed() ? segment.entry().written_below : FileOffset{0}; });
+}
+
+void FileLog::free_overwritten(const std::set<uint32_t>& segments) {
+  const Change change(*this);
+  free_below([&](const Segment& segment) { return segments.contains(segment.index()) ? kEndOfLog : 0; });
 }
 
 uint64_t FileLog::freeze() {

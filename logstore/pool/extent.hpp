@@ -64,6 +64,7 @@ struct Pattern {
     return index < count ? piece(index) & extent : kNowhere;
   }
   uint64_t bytes_within(const Extent& extent) const;
+  bool operator==(const Pattern&) const = default;
 };
 
 inline bool Pattern::touches(const Pattern& other) const {

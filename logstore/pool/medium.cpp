@@ -4,12 +4,14 @@
 #include <linux/magic.h>
 #include <linux/mman.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include <array>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "logstore/pool/format.hpp"
 
 namespace pmembb {
@@ -58,8 +60,27 @@ class MappedMedium : public Medium {
   }
 
   void fault_in(std::span<std::byte> range) override {
+    if (kind() == MediumKind::kDisk) return;  // That would read the pages, and have them written back.
     // On tmpfs a read fault maps pages writable too, and maps many at a time.
     madvise(range.data(), range.size(), kind() == MediumKind::kTmpfs ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
+  }
+
+  void expect_stores(std::span<std::byte> range) override {
+    if (kind() != MediumKind::kDisk || range.empty()) return;
+    // A fault reads a page that is not cached, but a write that covers it does not.
+    const uint64_t offset = range.data() - bytes().data();
+    if (unsigned char cached = 0; mincore(range.data(), 1, &cached) == 0 && cached % 2 == 0 &&
+                                  offset + range.size() <= resource_limit(RLIMIT_FSIZE)) {
+      static std::array<std::byte, kHugePage> zeros;
+      std::ignore = pwrite(file_, zeros.data(), std::min(range.size(), zeros.size()), static_cast<off_t>(offset));
+    }
+    madvise(range.data(), range.size(), MADV_POPULATE_WRITE);  // Each write-back protects the pages again.
+  }
+
+  // The flush that waits for these pages reports a failure.
+  void write_behind(std::span<std::byte> range) override {
+    if (kind() == MediumKind::kDisk && !range.empty())
+      sync_file_range(file_, range.data() - bytes().data(), std::ssize(range), SYNC_FILE_RANGE_WRITE);
   }
 
  private:

@@ -48,6 +48,10 @@ class Medium {
   virtual void release(std::span<std::byte> /*range*/) {}
   // Takes the page faults of a reserved range in one go.
   virtual void fault_in(std::span<std::byte> range) = 0;
+  // These two are advice, and only a disk takes it. The first is for a reserved range that is about to be filled, and
+  // may lose its contents. The second begins to write a range back that is full, and does not wait.
+  virtual void expect_stores(std::span<std::byte> /*range*/) {}
+  virtual void write_behind(std::span<std::byte> /*range*/) {}
 
  protected:
   Medium(std::span<std::byte> bytes, MediumKind kind) : bytes_(bytes), kind_(kind) {}

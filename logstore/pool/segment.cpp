@@ -90,10 +90,14 @@ void Segment::set_summary(const Summary& summary) {
 }
 
 void Segment::release() {
+  release_unflushed();
+  pool_->medium().flush(&entry(), kCacheLine);
+}
+
+void Segment::release_unflushed() {
   entry().token = 0;
   Word& lowest_free = pool_->state().lowest_free;
   lowest_free = std::min<uint64_t>(lowest_free, index_);
-  pool_->medium().flush(&entry(), kCacheLine);
 }
 
 void Segment::flush_records(uint32_t count) const {

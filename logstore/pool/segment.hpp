@@ -34,7 +34,7 @@ class Segment {
   Extent unwritten() const { return live() & Extent{entry().written_below}; }
   uint64_t unwritten_bytes() const;
 
-  // These five need the lock of the segment's log, and the first the pool's lock too. After the others, the caller
+  // These six need the lock of the segment's log, and the first the pool's lock too. After the others, the caller
   // narrows the zones.
   // With a `number`, the generation ends in those 16 bits.
   void take(uint64_t token, std::optional<uint16_t> number = std::nullopt);
@@ -44,6 +44,7 @@ class Segment {
   void seal(SegmentState state, const Summary& summary);
   void summarize(bool trusted);
   void release();
+  void release_unflushed();
 
   // Makes the first `count` records persistent, but does not yet say so in the entry.
   void flush_records(uint32_t count) const;

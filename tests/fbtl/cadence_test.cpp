@@ -21,11 +21,11 @@ class CadenceTest : public testing::Test {
   }
 
   // Returns how many writes it took to begin a burst, of which `logged` more then went to the log.
-  uint64_t burst(uint64_t logged) {
+  uint64_t burst(uint64_t logged, uint64_t drain_time = 0) {
     const uint64_t direct = writes_until_burst(0);
     cadence_.begin_burst(8);
     cadence_.note_logged(logged);
-    cadence_.restart();
+    cadence_.restart(drain_time);
     return direct;
   }
 
@@ -54,6 +54,11 @@ TEST_F(CadenceTest, ShortBurstsRaiseTheBarAndLongOnesLowerIt) {
   EXPECT_EQ(burst(1'000'000), 2 * first);
   EXPECT_EQ(burst(1'000'000), first);
   EXPECT_EQ(burst(0), first);
+}
+
+TEST_F(CadenceTest, ALongBurstRaisesTheBarIfItsDrainTakesAsLongAsItsWritesWould) {
+  const uint64_t first = burst(1'000'000, 1'000'000 * kWrite);
+  EXPECT_EQ(burst(0), 2 * first);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ if(jobs_hdf5_FOUND)
 endif()
 
 set(unittest env PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m unittest)
-foreach(topic modes recovery kills cache)
+foreach(topic modes recovery kills cache cliffs)
   pmembb_test(jobs.${topic}.one_node LABELS jobs COMMAND ${unittest} test_${topic})
   pmembb_test(jobs.${topic}.two_nodes LABELS jobs COMMAND nodes 2 ${unittest} test_${topic})
 endforeach()
