@@ -79,8 +79,10 @@ bool is_mostly_overwritten(const FileLog& log) {
   const auto count = [&](const Pattern& pattern) {
     if (pattern.count > 1 && pattern.stride == 0) return;  // The segment has been freed meanwhile, or is damaged.
     const Extent bounds = pattern.bounds();
-    for (auto next = std::ranges::lower_bound(offsets, bounds.first); next != offsets.end() && *next < bounds.end;
-         ++next)
+    // Counting is quicker than a search whose branches cannot be predicted.
+    auto next =
+        offsets.begin() + std::ranges::count_if(offsets, [&](FileOffset offset) { return offset < bounds.first; });
+    for (; next != offsets.end() && *next < bounds.end; ++next)
       writes[next - offsets.begin()] += pattern.touches(Extent{*next, *next + 1}) ? 1 : 0;
   };
   for (const Segment& segment : sealed) {

@@ -87,7 +87,7 @@ uint64_t Appender::append_again(const Pattern& pattern, const std::byte* data, S
 }
 
 uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t size) {
-  // A slice at a time, so that the checksum reads from the first-level cache while the stores are still draining.
+  // A slice at a time, so that the checksum runs while the last slice's stores are still draining.
   constexpr uint64_t kSlice = kKiB;
   Medium& medium = pool_.medium();
   uint32_t checksum = ~0U;
@@ -95,9 +95,9 @@ uint32_t Appender::stream(std::byte* target, const std::byte* source, uint64_t s
     const uint64_t slice = std::min(kSlice, size - done);
     const uint64_t lines = round_down(slice, kCacheLine);
     prefetch<false>(source + done + kPage, slice);
+    checksum = crc32c(source + done, slice, checksum);
     medium.stream(target + done, source + done, lines);
     if (lines < slice) std::memcpy(target + done + lines, source + done + lines, slice - lines);
-    checksum = crc32c(source + done, slice, checksum);
   }
   medium.fence();  // Streamed stores are not ordered before the store that publishes them.
   return checksum;

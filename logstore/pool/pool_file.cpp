@@ -166,6 +166,10 @@ void PoolFile::share(uint64_t name) {
 }
 
 void PoolFile::own(uint64_t name) {
+  // Most holders need less time than it takes to fall asleep and be woken.
+  for (int tries = 16; tries > 0; --tries) {
+    if (try_own(name)) return;
+  }
   if (const int reason = set_lock(F_OFD_SETLKW, name, F_WRLCK)) throw Error::system("cannot lock", path_, reason);
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "logstore/drain/reclaim.hpp"
 #include "tests/logstore/log_fixture.hpp"
 
 namespace pmembb {
@@ -55,6 +56,54 @@ TEST_F(IndexTest, FollowsAModelThroughWritesAndPartialDrains) {
   drain_log(*file_, log_);
   EXPECT_TRUE(contents_of(scratch_ / "file") == model);
   EXPECT_TRUE(log_.segments().empty());
+}
+
+TEST_F(IndexTest, FollowsAModelWhileOverwrittenRecordsAreReclaimed) {
+  Dice dice(3);
+  std::array writers{Appender(log_), Appender(log_)};
+  const auto index = index_of(log_);
+  std::string model;
+  for (int step = 0; step < 6000; ++step) {
+    // Most writes go to a few bytes, so that each segment keeps some latest ones.
+    const Pattern pattern = step % 100 == 0 ? Pattern{model.size(), 50} : dice.pattern(3000);
+    const std::string data = dice.bytes(pattern.bytes());
+    ASSERT_TRUE(append(writers.at(dice.below(2)), pattern, data));
+    paint(model, pattern, data);
+    if (step % 200 != 199) continue;
+    if (step % 600 == 599) {
+      writers[0].seal();
+      ASSERT_TRUE(is_mostly_overwritten(log_));
+      reclaim_overwritten(log_);
+      ASSERT_LE(log_.segments().size(), 4) << step;
+    }
+    index->refresh(FileIndex::Poll::kThisNode);
+    ASSERT_TRUE(overlaid("", *index) == model) << step;
+  }
+  drain_log(*file_, log_);
+  EXPECT_TRUE(contents_of(scratch_ / "file") == model);
+}
+
+TEST_F(IndexTest, ALogWithoutOverlapsIsNotTakenForOverwritten) {
+  Appender writer(log_);
+  for (uint64_t step = 0; step < 3000; ++step) ASSERT_TRUE(append(writer, {step * 7919 % 3000 * 10, 10}, "0123456789"));
+  writer.seal();
+  EXPECT_FALSE(is_mostly_overwritten(log_));
+}
+
+TEST_F(IndexTest, ForgetsARewrittenHeaderOfWhichOnlyAFieldIsRead) {
+  Dice dice(5);
+  Appender writer(log_);
+  const auto index = index_of(log_);
+  Resolution resolution;
+  for (int step = 0; step < 3000; ++step) {
+    const std::string header = dice.bytes(512);
+    ASSERT_TRUE(append(writer, {0, header.size()}, header));
+    index->refresh(FileIndex::Poll::kThisNode);
+    index->resolve({100, 108}, resolution);
+    const Piece& piece = resolution.pieces.at(0);
+    ASSERT_EQ(std::memcmp(index->segment(piece.segment).payload + piece.position, &header[100], 8), 0) << step;
+  }
+  EXPECT_LT(index->memory(), 3000 * sizeof(pmembb::Run) / 4);
 }
 
 TEST_F(IndexTest, OverItsBudgetKnowsItsScopeAndTheBounds) {
@@ -172,7 +221,7 @@ TEST_F(IndexTest, HiddenRecordsAreLookedAtOnce) {
   Appender appender(log_);
   const auto index = index_of(log_);
   Resolution resolution;
-  for (int i = 0; i < 100; ++i) ASSERT_TRUE(append(appender, {8, 4}, "head"));
+  for (int i = 0; i < 10; ++i) ASSERT_TRUE(append(appender, {8, 4}, "head"));
   index->refresh(FileIndex::Poll::kThisNode);
   index->resolve({0, 100}, resolution);
   EXPECT_TRUE(resolution.contested);

@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "logstore/drain/reclaim.hpp"
 #include "tests/logstore/scratch.hpp"
 
 namespace pmembb {
@@ -115,10 +116,10 @@ class SimulatedFile : public RealFile {
   std::vector<std::pair<FileOffset, std::string>> unsynced_;
 };
 
-// Write number N fills its pattern with the byte N.
+// Write number N fills its pattern with the byte N. With an even seed, overwritten records are reclaimed now and then.
 class Workload {
  public:
-  Workload(uint64_t seed, Fault fault) : dice_(seed), fault_(fault) {
+  Workload(uint64_t seed, Fault fault) : seed_(seed), dice_(seed), fault_(fault) {
     for (const char* name : {"pool", "crashed", "crashed again"}) {
       std::ofstream(scratch_ / name).flush();
       chmod((scratch_ / name).c_str(), 0600);
@@ -132,7 +133,7 @@ class Workload {
     auto simulated = std::make_unique<SimulatedFile>(scratch_ / "file", fault_);
     real_ = simulated.get();
     BufferedFile file(pool, std::move(simulated), std::make_shared<Counters>());
-    const FileLog log = *file.begin_writing(DrainMode::kManual);
+    FileLog log = *file.begin_writing(DrainMode::kManual);
     std::array writers{Appender(log), Appender(log)};
     while (writes_.size() < 120 && violation_.empty()) {
       const Pattern pattern = writes_.emplace_back(dice_.pattern(kSpan));
@@ -144,6 +145,7 @@ class Workload {
         synced_ = written_;
       }
       if (dice_.below(12) == 0) drain_log(file, log, {.range = {0, dice_.below(3 * kSpan)}});
+      if (seed_ % 2 == 0 && dice_.below(8) == 0) reclaim_overwritten(log);
     }
     return violation_;
   }
@@ -199,6 +201,7 @@ class Workload {
   }
 
   Scratch scratch_;
+  uint64_t seed_;
   Dice dice_;
   Fault fault_;
   SimulatedFile* real_ = nullptr;
