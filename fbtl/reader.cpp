@@ -12,8 +12,7 @@ using Poll = FileIndex::Poll;
 
 // Bounds the memory that other nodes' bytes take on their way.
 constexpr uint64_t kLargestFetch = 4 * kMiB;
-// Reading gaps of this size costs less than a system call for each piece; the sieve stays in the cache.
-constexpr uint64_t kLargestGap = 8 * kKiB;
+// The sieve stays in the cache.
 constexpr uint64_t kSieveSize = 512 * kKiB;
 // Below this stride the sieve wins for logged bytes too.
 constexpr uint64_t kTinyStride = 256;
@@ -214,6 +213,7 @@ uint64_t Reader::read_resolved(FileOffset first, std::byte* target) {
     }
   }
   payloads_.wait();
+  if (pieces.size() == 1) prefetch<false>(payloads_.of(pieces[0]), std::min<uint64_t>(pieces[0].length, kPage));
   for (const Piece& piece : pieces) std::memcpy(target + (piece.offset - first), payloads_.of(piece), piece.length);
   return end - first;
 }

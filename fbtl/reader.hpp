@@ -10,6 +10,9 @@ namespace pmembb {
 // handle. Not thread-safe.
 class Reader {
  public:
+  // Reading gaps of this size costs less than a system call for each piece.
+  static constexpr uint64_t kLargestGap = 8 * kKiB;
+
   Reader(Job& job, BufferedFile& file, RealFile& real);
 
   void set_consistency(Consistency consistency) { strict_ = consistency == Consistency::kStrict; }

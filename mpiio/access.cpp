@@ -83,6 +83,24 @@ void Handle::waiting_for_others(const Access& access, Wait&& wait) {
   writer_.bursts().ignore_wait(nanoseconds() - start);
 }
 
+// Nothing if this rank must read by itself, which also reports whatever is wrong with the access.
+std::optional<uint64_t> Handle::read_jointly(const Access& access, uint64_t file_bytes) {
+  if (!may_interleave_ || atomic_ || access.direction != Direction::kRead || access.pointer == Pointer::kShared)
+    return std::nullopt;
+  const auto lock = exclude_threads();
+  if (!joint_read_) joint_read_.emplace(job_, group_, *real_, reader_, open_id_);
+  uint64_t position = position_;
+  std::span<std::byte> target;
+  failure_of([&] {
+    if (access.pointer == Pointer::kExplicit) position = bytes_of_etypes(access.offset);
+    view_.check_range(position, file_bytes);
+    if (is_plain(access)) target = access.plain->first(file_bytes);
+  });
+  const std::optional<uint64_t> moved = joint_read_->read(view_, position, target);
+  if (moved && access.pointer == Pointer::kIndividual) position_ += file_bytes;
+  return moved;
+}
+
 // The log takes any pattern at full speed, so data moves between ranks only in a drain. The meetings order the call
 // against what comes before and after it on other ranks. Between nodes that ends a burst.
 uint64_t Handle::access_together(const Access& access) {
@@ -91,13 +109,18 @@ uint64_t Handle::access_together(const Access& access) {
   const uint64_t turn = access.pointer == Pointer::kShared ? take_turn(bytes) : 0;
   uint64_t moved = 0;
   const auto failure = failure_of([&] {
-    if (access.pointer != Pointer::kShared) {
+    if (const std::optional<uint64_t> read = read_jointly(access, bytes)) {
+      moved = *read;
+    } else if (access.pointer != Pointer::kShared) {
       moved = this->access(access);
     } else {
       const auto lock = exclude_threads();
       moved = move(access, turn, bytes);
     }
   });
+  // With nothing to write, the first meeting has ordered all that the call must.
+  if (!writable() && failure) throw Error(*failure);
+  if (!writable()) return moved;
   waiting_for_others(access, [&] {
     const Bursts::Hold hold(job_.bursts());
     const bool has_burst = access.direction == Direction::kWrite && orders_nodes() && end_other_bursts();
@@ -180,7 +203,8 @@ void Handle::set_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype 
   representation_ = name;
   position_ = 0;
   set_shared_position(0);
-  estimate_pending(std::nullopt);
+  const bool may_interleave = !view_.contiguous() && real_->file_system().remote && group_.ranks_on_node() > 1;
+  may_interleave_ = estimate_pending(std::nullopt, may_interleave) != 0;
 }
 
 void Handle::get_view(MPI_Offset* displacement, MPI_Datatype* etype, MPI_Datatype* filetype,

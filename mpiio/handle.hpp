@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "fbtl/joint_read.hpp"
 #include "fbtl/transfer.hpp"
 #include "fcoll/drain.hpp"
 #include "fcoll/open_file.hpp"
@@ -95,6 +96,7 @@ class Handle {
   uint64_t write(const Access& access, uint64_t position, uint64_t file_bytes);
   template <typename Wait>
   void waiting_for_others(const Access& access, Wait&& wait);
+  std::optional<uint64_t> read_jointly(const Access& access, uint64_t file_bytes);
   uint64_t take_turn(uint64_t file_bytes);
   uint64_t sought(uint64_t position, MPI_Offset offset, int whence);
   void set_shared_position(uint64_t position);
@@ -168,6 +170,8 @@ class Handle {
   Reader reader_;
   Writer writer_;
   Transfer transfer_;
+  std::optional<JointRead> joint_read_;
+  bool may_interleave_ = false;  // Some rank has a view with gaps, of a file on other machines.
   std::mutex mutex_;
 
   View view_;

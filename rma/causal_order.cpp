@@ -1,7 +1,5 @@
 #include "rma/causal_order.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
 
 namespace pmembb {
@@ -17,24 +15,16 @@ uint64_t weight(uint64_t node) {
 }  // namespace
 
 CausalOrder::CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count)
-    : mailbox_(mailbox), pool_(pool), state_(pool.state()), node_(node), node_count_(node_count), sent_(world.size()) {
-  const std::string name = fmt::format("/pmembb-{:x}-{}", pool.job(), node);
-  const auto failure = failure_of([&] {
-    const Descriptor memory(shm_open(name.c_str(), O_RDWR | O_CREAT, S_IRUSR | S_IWUSR));
-    if (!memory) throw Error::system("cannot create shared memory", name);
-    const int reason = posix_fallocate(memory.get(), 0, static_cast<off_t>(board_size()));
-    void* address = mmap(nullptr, board_size(), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-    if (reason != 0 || address == MAP_FAILED) {
-      throw Error::system("cannot create shared memory", name, reason != 0 ? reason : errno);
-    }
-    board_ = static_cast<Board*>(address);
-    board_->first_local_count.raise(total_count());
-  });
+    : mailbox_(mailbox),
+      pool_(pool),
+      state_(pool.state()),
+      node_(node),
+      node_count_(node_count),
+      sent_(world.size()),
+      memory_(world, fmt::format("{:x}-{}", pool.job(), node), sizeof(Board) + node_count * sizeof(Board::Line)) {
+  board_->first_local_count.raise(total_count());
   Stamp now = pool.clock().now();
   world.reduce({&now, 1}, MPI_MAX);
-  shm_unlink(name.c_str());
-  world.share_failure(failure);
-
   pool.clock().raise(now);  // Past every stamp that an earlier job has left on any of the nodes.
   pool.clock().set_carried();
   first_version_ = version();
@@ -46,8 +36,6 @@ CausalOrder::CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool
     return std::string();
   });
 }
-
-CausalOrder::~CausalOrder() { munmap(board_, board_size()); }
 
 void CausalOrder::count_writes() {
   if (const uint64_t count = state_.local_writes; count % 2 != 0) state_.local_writes.replace(count, count + 1);

@@ -5,6 +5,7 @@
 
 #include "logstore/pool/pool.hpp"
 #include "rma/mailbox.hpp"
+#include "rma/node_memory.hpp"
 
 namespace pmembb {
 
@@ -29,7 +30,6 @@ class CausalOrder {
  public:
   // Collective over the mailbox's ranks.
   CausalOrder(const Communicator& world, Mailbox& mailbox, Pool& pool, uint32_t node, uint32_t node_count);
-  ~CausalOrder();
 
   // Whether anything has happened since the job began. Until then, messages need no company.
   bool has_begun() const { return version() != first_version_ || state_.local_writes % 2 != 0; }
@@ -72,7 +72,6 @@ class CausalOrder {
   }
   uint64_t local_count() const { return total_count() - board_->first_local_count; }
   void count_writes();
-  size_t board_size() const { return sizeof(Board) + node_count_ * sizeof(Board::Line); }
   void merge(Stamp stamp_bound, std::span<const ChangeCount> changes);
 
   Mailbox& mailbox_;
@@ -80,10 +79,11 @@ class CausalOrder {
   PoolState& state_;
   const uint32_t node_;
   const uint32_t node_count_;
-  Board* board_ = nullptr;
   uint64_t first_version_ = 0;
   std::recursive_mutex sending_;
   std::vector<Sent> sent_;  // By rank.
+  const NodeMemory memory_;
+  Board* const board_ = reinterpret_cast<Board*>(memory_.data());
 };
 
 }  // namespace pmembb

@@ -41,12 +41,17 @@ class Communicator {
   // The ranks of `parent` that are `members`, in the same order unless they give a `key`. Unlike a duplicate, it copies
   // no attributes of the program's.
   static Communicator split(MPI_Comm parent, bool member = true, int key = 0) {
+    return split_by(parent, member ? 0 : MPI_UNDEFINED, key);
+  }
+
+  // The same for the ranks that give this rank's `colour`.
+  static Communicator split_by(MPI_Comm parent, int colour, int key = 0) {
     Communicator part;
     check(PMPI_Comm_size(parent, &part.size_));
     if (part.size_ == 1) return part;
     part.size_ = 1;
-    check(PMPI_Comm_split(parent, member ? 0 : MPI_UNDEFINED, key, &part.comm_));
-    if (!member) return part;
+    check(PMPI_Comm_split(parent, colour, key, &part.comm_));
+    if (colour == MPI_UNDEFINED) return part;
     check(PMPI_Comm_set_errhandler(part.comm_, MPI_ERRORS_RETURN));
     check(PMPI_Comm_rank(part.comm_, &part.rank_));
     check(PMPI_Comm_size(part.comm_, &part.size_));

@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from jobs import NODES, JobTest
+from jobs import MIB, NODES, JobTest
+from program import content
 
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
 from suite.costs import launch, metadata_calls  # noqa: E402
@@ -29,6 +30,25 @@ class Costs(JobTest):
         figures = launch("reads-beside-writers", self.file, self.settings(drain="manual"))
         # A node that is still reading may be asked to join the next reduction, and its kernel acknowledges that.
         self.assertLess(figures["packets"], 10)
+
+    def test_a_node_reads_interleaved_pieces_once_in_large_blocks(self):
+        size = 20 * MIB + 12345
+        self.file.write_bytes(content(0, size))
+        self.job(f"""
+            def reads():
+                return int(Path("/proc/self/io").read_text().split("syscr: ")[1].split()[0])
+            file, status = MPI.File.Open(world, "file"), MPI.Status()
+            starts = range(100 + rank * 5000, {size}, 30000)
+            file.Set_view(starts.start, MPI.BYTE, MPI.BYTE.Create_contiguous(3000).Create_resized(0, 30000).Commit())
+            expected = b"".join(content(start, min(3000, {size} - start)) for start in starts)
+            data, before = bytearray(b"?" * 3000000), reads()
+            file.Read_all(memoryview(data)[:0 if rank == 2 else 1234])
+            file.Read_all(memoryview(data)[0 if rank == 2 else 1234:], status)
+            assert reads() - before < 100, reads() - before
+            assert status.Get_count() == len(expected) - (0 if rank == 2 else 1234)
+            assert data == expected.ljust(len(data), b"?") and file.Get_position() == len(data)
+            file.Close()
+        """, ranks=3, nodes=1)
 
     def test_a_job_that_opens_no_file_makes_no_window(self):
         code = """
