@@ -107,6 +107,7 @@ class Series {
     MPI_Barrier(MPI_COMM_WORLD);
     // Another node's client may still know the deleted file by its name, until a call that it cannot answer fails.
     for (const Layout& layout : written_) listxattr(layout.shares.front().path.c_str(), nullptr, 0);
+    interface_.finish_removing(written_.front());
   }
 
   int64_t total_bytes() const {
@@ -121,7 +122,7 @@ class Series {
   void write(const Layout& layout, uint64_t seed, Repetition& times) {
     compute(options_.compute_seconds);
     fill(layout, seed, data_);
-    warm_free_memory(3 * layout.bytes);
+    warm_free_memory(layout.bytes);
     evict_caches();
     double closed_after = 0;
     times.whole_seconds += time_together([&] {

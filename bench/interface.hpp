@@ -27,6 +27,9 @@ class Interface {
       }
     }
   }
+
+  // For once every rank has called `remove`.
+  virtual void finish_removing(const Layout& /*layout*/) {}
 };
 
 // `hints` outlives the interface. `layout` is the largest that this rank will write.

@@ -202,7 +202,7 @@ nlohmann::json time_program(const MixedProgram& program, const std::string& fold
   double restart = HUGE_VAL;
   constexpr double kLongEnough = 0.1;
   for (int done = 0; done < repetitions && (done == 0 || done * (write + restart) < kLongEnough); ++done) {
-    warm_free_memory(3 * run.bytes());
+    warm_free_memory(run.bytes());
     write = std::min(write, time_together([&] { run.write(); }));
     restart = std::min(restart, time_together([&] { run.restart(); }));
     run.remove();

@@ -77,6 +77,15 @@ class MpiIo final : public Interface {
   }
   void read(const Layout& layout, std::byte* data) override { move_all<ReadCalls>(layout, data, false, 0); }
 
+  // A rank of pmembb lets go of a file that another has deleted at its next open, and the file system frees the file
+  // only then. That work belongs to the deletion, which is not timed.
+  void finish_removing(const Layout& layout) override {
+    const std::string path = layout.shares.front().path + ".of-rank-" + std::to_string(layout.rank);
+    MPI_File file = MPI_FILE_NULL;
+    MPI_File_open(MPI_COMM_SELF, path.c_str(), WriteCalls::kMode | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    MPI_File_close(&file);
+  }
+
  private:
   static constexpr int kRequestsInFlight = 16;
 

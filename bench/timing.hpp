@@ -22,7 +22,8 @@ double time_together(Work work) {
 
 // A virtual machine hands free memory back to its host, and the next use of such a page costs ten times the usual. This
 // uses and frees the pages that the page cache will get next.
-inline void warm_free_memory(int64_t bytes) {
+inline void warm_free_memory(int64_t data_bytes) {
+  const int64_t bytes = std::min(3 * data_bytes, data_bytes + (int64_t{1} << 30));
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   madvise(memory, bytes, MADV_HUGEPAGE);
   madvise(memory, bytes, MADV_POPULATE_WRITE);

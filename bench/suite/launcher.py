@@ -22,8 +22,9 @@ DRAIN_MODES = {
     Contender.BACKGROUND: "background",
     Contender.READY_BACKGROUND: "background",
     Contender.DRAIN: "keep",
+    Contender.ON_DISK: "manual",
 }
-IN_READY_POOL = (Contender.MANUAL, Contender.READY_BACKGROUND, Contender.DRAIN)
+IN_READY_POOL = (Contender.MANUAL, Contender.READY_BACKGROUND, Contender.DRAIN, Contender.CACHED)
 
 
 class JobFailed(Exception):
@@ -52,8 +53,12 @@ class Launcher:
         romio = re.search(r"^mca:io:(romio\d*):", run(["ompi_info", "--parsable"]).output, re.MULTILINE)
         self.romio = romio[1] if romio else "romio"
 
-    def launch(self, contender: Contender, ranks: int, command: list[str]) -> Job:
+    def launch(self, contender: Contender, ranks: int, command: list[str], folder: Path | None = None) -> Job:
+        """`folder` is on the disk, and gets the pool of a contender that has one there."""
         mpiexec = [*self._mpiexec(ranks), *self._settings(contender)]
+        if contender is Contender.ON_DISK:
+            run(["pmembb", "format", "--path", str(folder), "--size", POOL_SIZE])
+            mpiexec += ["--mca", "io_pmembb_path", str(folder)]
         if contender is not Contender.EARLIER:
             return run([*mpiexec, *command])
         # Only pmembb may differ, so the program is looked up before the earlier build's own copy comes first in PATH.
@@ -77,7 +82,9 @@ class Launcher:
             Contender.ROMIO: {"io": self.romio},
             Contender.GET: {"osc": "^ucx"},  # Debian's default also excludes pt2pt, which leaves nothing for TCP
             Contender.COPY: {},
+            Contender.DIRECT: {},
             Contender.PEER: {},
+            Contender.CACHED: {"io": "pmembb", "io_pmembb_cache": "true"},
         }
         settings = others.get(contender, {"io": "pmembb"})
         if contender in DRAIN_MODES:

@@ -45,9 +45,12 @@ class Contender(enum.Enum):
     BACKGROUND = "pmembb, background"
     READY_BACKGROUND = "pmembb, ready pool, background"
     DRAIN = "pmembb drain"
+    CACHED = "pmembb, ready pool, cache"
+    ON_DISK = "pmembb, pool on the disk, manual"
     OMPIO = "OMPIO"
     ROMIO = "ROMIO"
     COPY = "copy limit"
+    DIRECT = "direct writes"
     GET = "one MPI_Get a read"
     PEER = "peer"
 
@@ -67,6 +70,7 @@ class Case:
     size: int = 128 * MIB  # for each rank
     fit: bool = True  # whether a slow contender may move less
     await_whole: bool = False  # whether a background drain is timed to its end, beside the default mode at full size
+    restart: bool = False  # whether a job of its own reads, with the node's page cache dropped
     warm_ups: int = 1
     repetitions: int = 3
     launches: int = 2

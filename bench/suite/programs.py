@@ -66,7 +66,7 @@ class Trial:
         }[self.case.program]()
 
     def _launch(self, command: list[str]) -> Job:
-        return self.launcher.launch(self.contender, self.case.ranks, command)
+        return self.launcher.launch(self.contender, self.case.ranks, command, Path(self.file).parent)
 
     def _repeats(self) -> list[str]:
         return ["--warm-ups", str(self.case.warm_ups), "--repetitions", str(self.case.repetitions)]
@@ -76,6 +76,8 @@ class Trial:
         workload = [self.file, "--pattern", case.pattern, "--transfer", str(case.transfer), *case.options.split()]
         if self.contender is Contender.COPY:
             workload += ["--interface", "copy"]
+        elif self.contender is Contender.DIRECT:
+            workload += ["--interface", "direct"]
         elif "--neighbour" not in workload:
             workload += ["--neighbour", "1"]
         if self.contender is Contender.GET:
@@ -88,12 +90,15 @@ class Trial:
             sizing += ["--fit", str(FIT_SECONDS[case.site])]
         program = self.outside.peer if self.contender is Contender.PEER and self.outside.peer else ["pmembb-bench"]
 
+        if case.restart:
+            self._launch([*program, *workload, *sizing, "--no-read"])
+            sizing += ["--no-write", "--cold"]
         job = self._launch([*program, *workload, *sizing, *self._repeats(), "--json"])
         report, samples = report_of(job), samples_of(job)
         if self.contender is Contender.DRAIN:
             drain = self.launcher.on_each_node(["pmembb", "drain", "--path", str(self.launcher.pool)])
             samples["write"] = [report["bytes"] / GIB / drain.seconds]
-        if self.contender not in (Contender.COPY, Contender.GET, Contender.PEER):
+        if self.contender not in (Contender.COPY, Contender.DIRECT, Contender.GET, Contender.PEER):
             time.sleep(CLIENT_CACHE_SECONDS if case.site.on_gluster and case.site.nodes > 1 else 0)
             run(["pmembb-bench", *workload, "--size", str(report["size"]), "--check", str(case.ranks)])
         return samples

@@ -96,7 +96,7 @@ class Report:
         def ratio(value: float) -> str:
             if cell.rule is Rule.ADDS_AT_MOST:
                 return f"{value * 1000:+.0f} ms"
-            return f"{value:.0%}" if cell.baselines == (Contender.COPY,) else f"{value:.3g}x"
+            return f"{value:.0%}" if cell.baselines[0] in (Contender.COPY, Contender.DIRECT) else f"{value:.3g}x"
 
         quantity, _, unit = cell.metric.rpartition("_")
         case = cell.case.name

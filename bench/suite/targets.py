@@ -50,8 +50,15 @@ OTHERS = [
     replace(STRIDED_47008, site=Site.NODES, size=32 * MIB),
     replace(SUBARRAY, site=Site.NODES, size=32 * MIB),
     Case("collective, 47,008 B strided", options="--interface collective", site=Site.NODES, size=32 * MIB),
-    Case("512 MiB a rank, 47,008 B strided", size=512 * MIB, fit=False, repetitions=1, launches=3),
 ]
+SIZES = [Case(f"{size:,} MiB a rank, 47,008 B strided", options="--no-read", size=size * MIB, fit=False,
+              repetitions=repetitions) for size, repetitions in ((64, 5), (512, 2), (2048, 1))]
+HACC_ON_GLUSTER = Case("HACC-IO pattern", "hacc", site=Site.GLUSTER, size=64 * MIB, fit=False)
+ON_DISK = [replace(case, title=f"{case.title}, synced", options="--no-read --sync", fit=False, launches=3)
+           for case in (SEGMENTED_1M, STRIDED_4K)]
+RESTARTS = [replace(case, title=f"{case.title}, restart", site=site, options="--neighbour 0", size=64 * MIB, fit=False,
+                    restart=True)
+            for site in (Site.GLUSTER, Site.GLUSTER_2) for case in (SEGMENTED_1M, STRIDED_47008)]
 
 
 def with_barriers(case: Case, writes: int, site: Site, size: int) -> Case:
@@ -87,24 +94,29 @@ ACROSS_NODES = {
 
 SECTIONS: dict[str, list[Cell]] = {
     "Writing into a ready pool": [
-        *ready("write", Contender.COPY, dict.fromkeys(LARGE, 0.8)),
-        *ready("write", Contender.COPY, {STRIDED_4K: 0.6, RANDOM_4K: 0.5, RANDOM_ODD: 0.5, SEGMENTED_256: 0.22,
-                                         STRIDED_256: 0.22, STRIDED_250: 0.22, STRIDED_64: None, SUBARRAY: 0.5}),
-        *ready("write", Contender.PEER, {SEGMENTED_1M: None, STRIDED_4K: 2, SEGMENTED_256: 2, STRIDED_256: 10}),
+        *ready("write", Contender.COPY, dict.fromkeys(LARGE, 0.9)),
+        *ready("write", Contender.COPY, {STRIDED_4K: 0.6, RANDOM_4K: 0.5, RANDOM_ODD: 0.5, SEGMENTED_256: 0.45,
+                                         STRIDED_256: 0.45, STRIDED_250: 0.45, STRIDED_64: None, SUBARRAY: 0.5}),
+        *ready("write", Contender.PEER, dict.fromkeys(MAIN, 5)),
     ],
+    "A pool on a disk": [Cell(case, "write", Contender.ON_DISK, (Contender.DIRECT,), 0.8) for case in ON_DISK],
     "Reading undrained data": [
-        *ready("read", Contender.COPY, dict.fromkeys([*LARGE, STRIDED_4K, RANDOM_4K], 0.8)),
-        *ready("read", Contender.PEER, {STRIDED_256: 2}),
+        *ready("read", Contender.COPY, {**dict.fromkeys([*LARGE, STRIDED_4K], 0.8), RANDOM_4K: 0.7}),
         *ready("read", Contender.GET, {REMOTE_READS: 10}),
     ],
-    "Default settings on the local disk": against_stock("write", dict(zip(MAIN, [1, 2, 2, 8, 2]))),
-    "Default settings on GlusterFS": against_stock("write", dict(zip(MAIN_ON_GLUSTER, [1, 2, 10, 30, 1.5]))),
+    "Default settings on the local disk":
+        against_stock("write", dict(zip([*MAIN, *SIZES], [1, 2, 2, 8, 2, 2, 2, 2]))),
+    "Default settings on GlusterFS":
+        against_stock("write", dict(zip([*MAIN_ON_GLUSTER, HACC_ON_GLUSTER], [1, 2, 10, 30, 1.5, 1]))),
     "Writes between barriers": against_stock("write", dict.fromkeys(BARRIERS, 1)),
     "Other writes": [
         *against_stock("write", dict.fromkeys([*OTHERS, FIRST_CHECKPOINT], 0.9)),
         Cell(DRAINED_LATER, "write", Contender.DRAIN, STOCK, 0.9),
     ],
-    "Reading drained files": against_stock("read", dict.fromkeys([*MAIN, *MAIN_ON_GLUSTER, *OTHERS], 0.9)),
+    "Reading drained files": against_stock("read", {
+        **dict.fromkeys([*MAIN, *MAIN_ON_GLUSTER, *OTHERS], 0.95), SEGMENTED_256: 5, STRIDED_256: 3, RANDOM_4K: 1.5,
+        RANDOM_ODD: 1.5}),
+    "Restarting from the cache": [Cell(case, "read", Contender.CACHED, STOCK, 10) for case in RESTARTS],
     "Draining in the background": [
         Cell(LOOP, "write", subject, STOCK, 10) for subject in (Contender.BACKGROUND, Contender.READY_BACKGROUND)
     ],
