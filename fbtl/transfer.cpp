@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "datatype/external32.hpp"
+#include "fbtl/download.hpp"
+#include "fbtl/upload.hpp"
 
 namespace pmembb {
 namespace {
@@ -27,6 +29,32 @@ void for_each_piece(const View& view, const Transfer::Memory& memory, Visit&& vi
   });
 }
 
+// How much of a long piece of memory to write at once, so that the cut falls between the view's pieces if it can. That
+// keeps their records regular.
+uint64_t slotful(const View& view, uint64_t position) {
+  uint64_t last = 0;
+  view.walk(position, DeviceStage::kSlotSize + 1, [&](const Pattern& pattern) {
+    last = pattern.length;
+    return true;
+  });
+  return last > DeviceStage::kSlotSize ? DeviceStage::kSlotSize : DeviceStage::kSlotSize + 1 - last;
+}
+
+void download_each_piece(const View& view, uint64_t position, const Transfer::Memory& memory, Download::Take take) {
+  Download download(*memory.accelerator, take);
+  for_each_piece(view, memory, [&](std::byte* piece, uint64_t length, const Element& element) {
+    while (length != 0) {
+      const uint64_t part = length <= DeviceStage::kSlotSize || view.external() ? length : slotful(view, position);
+      download.add(piece, part, element);
+      piece += part;
+      position += part;
+      length -= part;
+    }
+    return true;
+  });
+  download.finish();
+}
+
 }  // namespace
 
 uint64_t Transfer::file_bytes(const View& view, const Memory& memory) {
@@ -45,7 +73,7 @@ uint64_t Transfer::write(Writer& writer, const View& view, uint64_t position, co
   };
   const auto flush = [&] { put(staging_.data(), std::exchange(staged, 0)); };
 
-  for_each_piece(view, memory, [&](const std::byte* piece, uint64_t length, const Element& element) {
+  const auto take = [&](const std::byte* piece, uint64_t length, const Element& element) {
     moved += length;
     if (element.kind == Element::kRaw) {
       // Flushing between pieces, not inside one, keeps rows whole and their records regular.
@@ -66,7 +94,10 @@ uint64_t Transfer::write(Writer& writer, const View& view, uint64_t position, co
       if (left != 0) flush();
     }
     return true;
-  });
+  };
+
+  memory.accelerator == nullptr ? for_each_piece(view, memory, take)
+                                : download_each_piece(view, position, memory, take);
   flush();
   return moved;
 }
@@ -84,7 +115,9 @@ uint64_t Transfer::read(Reader& reader, const View& view, uint64_t position, con
     return got;
   };
 
-  for_each_piece(view, memory, [&](std::byte* piece, uint64_t length, const Element& element) {
+  // Returns the bytes filled, which are fewer at the end of the file.
+  const auto fill = [&](std::byte* piece, const uint64_t size, const Element& element) {
+    uint64_t length = size;
     while (length != 0) {
       uint64_t done = 0;
       if (element.kind == Element::kRaw && !staged.empty()) {
@@ -97,7 +130,7 @@ uint64_t Transfer::read(Reader& reader, const View& view, uint64_t position, con
         staged = staged.subspan(count * element.external_size);
         done = count * element.size;
       } else if (unread == 0) {
-        return false;
+        break;
       } else if (element.kind == Element::kRaw && length >= kDirectPiece) {
         done = get(piece, length);
       } else {
@@ -106,10 +139,22 @@ uint64_t Transfer::read(Reader& reader, const View& view, uint64_t position, con
       }
       piece += done;
       length -= done;
-      moved += done;
     }
-    return true;
-  });
+    moved += size - length;
+    return size - length;
+  };
+
+  if (memory.accelerator == nullptr) {
+    for_each_piece(view, memory, [&](std::byte* piece, uint64_t length, const Element& element) {
+      return fill(piece, length, element) == length;
+    });
+  } else {
+    Upload upload(*memory.accelerator);
+    for_each_piece(view, memory, [&](std::byte* piece, uint64_t length, const Element& element) {
+      return upload.add(piece, length, element, fill);
+    });
+    upload.finish();
+  }
   return moved;
 }
 

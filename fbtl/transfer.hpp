@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fbtl/accelerator.hpp"
 #include "fbtl/reader.hpp"
 #include "fbtl/writer.hpp"
 
@@ -14,6 +15,7 @@ class Transfer {
     void* buffer;
     uint64_t count;
     MPI_Datatype type;
+    Accelerator* accelerator = nullptr;  // Null if the host may touch all of it.
   };
 
   // The bytes that `memory` takes in a file.

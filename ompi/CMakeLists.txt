@@ -4,8 +4,13 @@ target_include_directories(pmembb_adapter SYSTEM PUBLIC ${OPEN_MPI_INTERNAL_INCL
 target_link_libraries(pmembb_adapter PUBLIC pmembb_rma)
 
 add_library(mca_io_pmembb SHARED
-  barrier_module.cpp call_hook.cpp components.cpp error_handlers.cpp message_hook.cpp module.cpp parameters.cpp
-  runtime.cpp served_file.cpp)
+  barrier_module.cpp call_hook.cpp components.cpp device_buffers.cpp error_handlers.cpp message_hook.cpp module.cpp
+  own_memory.cpp parameters.cpp runtime.cpp served_file.cpp)
+if(OPEN_MPI_VERSION VERSION_LESS 5)
+  target_sources(mca_io_pmembb PRIVATE accelerator_4.cpp)
+else()
+  target_sources(mca_io_pmembb PRIVATE accelerator_5.cpp)
+endif()
 target_link_libraries(mca_io_pmembb PRIVATE pmembb_adapter pmembb_mpiio)
 target_compile_definitions(mca_io_pmembb PRIVATE
   PMEMBB_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} PMEMBB_VERSION_MINOR=${PROJECT_VERSION_MINOR}

@@ -4,6 +4,7 @@
 
 #include "mpiio/errors.hpp"
 #include "mpiio/open.hpp"
+#include "ompi/device_buffers.hpp"
 #include "ompi/runtime.hpp"
 
 namespace pmembb {
@@ -62,6 +63,7 @@ int at(MPI_File file, MPI_Offset offset, Buffer buffer, int count, MPI_Datatype 
     auto* first = reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(buffer) + type->super.true_lb);
     access.plain.emplace(first, count * type->super.size);
   }
+  if (device_buffers::accelerator != nullptr) device_buffers::recognise(access);
   return with(file, [&](Handle& handle) { kComplete(handle, access, last...); });
 }
 
@@ -168,6 +170,7 @@ const mca_io_base_module_2_0_0_t* query_file(MPI_File file, mca_io_base_file_t**
     auto handle = open(runtime::job(), {file->f_comm, file->f_filename, file->f_amode,
                                         open_mpi::entries_of(file->super.s_info), open_mpi::within_job(file->f_comm)});
     if (!handle) return open_mpi::load_stock_components();
+    device_buffers::start();
     served = runtime::keep(std::make_unique<ServedFile>(file, std::move(handle), on_info));
   });
   *data = reinterpret_cast<mca_io_base_file_t*>(served);

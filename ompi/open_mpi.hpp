@@ -1,7 +1,7 @@
 #pragma once
 
-// Open MPI's internal headers, made fit for C++. They and the differences between its release series end here and in
-// open_mpi.cpp.
+// Open MPI's internal headers, made fit for C++. They and the differences between its release series end here, in
+// open_mpi.cpp, and in accelerator_4.cpp and accelerator_5.cpp.
 
 #include <mpi.h>
 #include <ompi_config.h>
@@ -49,6 +49,11 @@ extern "C" {
 #include <opal/mca/base/mca_base_vari.h>
 #include <opal/runtime/opal.h>
 #include <opal/runtime/opal_progress.h>
+#if OMPI_MAJOR_VERSION < 5
+#include <opal/runtime/opal_params.h>
+#else
+#include <opal/mca/accelerator/base/base.h>
+#endif
 }
 // clang-format on
 
