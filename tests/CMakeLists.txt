@@ -54,4 +54,5 @@ add_subdirectory(hardware)
 add_subdirectory(jobs)
 add_subdirectory(stock)
 add_subdirectory(histories)
-add_custom_target(mpi_io_tests DEPENDS product io_test io_log_test io_size_test model_test crowd_test skewed_clock)
+add_custom_target(mpi_io_tests DEPENDS product io_test io_device_test io_log_test io_size_test model_test crowd_test
+                                       skewed_clock)

@@ -32,3 +32,19 @@ pmembb_test(io.log.one_node LABELS mpiio COMMAND job manual 2 $<TARGET_FILE:io_l
 pmembb_test(io.log.two_nodes LABELS nodes COMMAND nodes 2 job manual 4 $<TARGET_FILE:io_log_test>)
 pmembb_test(io.over_2_gib LABELS mpiio COMMAND job manual 2 $<TARGET_FILE:io_size_test> --gtest_filter=Over2GiB.*)
 pmembb_test(io.bad_settings LABELS mpiio COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bad_settings ${suite})
+
+# Buffers in device memory. Open MPI 5 finds the faulting device among the build's components.
+string(REGEX MATCH "^[0-9]+" series ${OPEN_MPI_VERSION})
+add_library(faulting_device MODULE faulting_front_${series}.cpp faulting_memory.cpp)
+target_link_libraries(faulting_device PRIVATE pmembb_adapter)
+set_target_properties(faulting_device PROPERTIES
+  PREFIX "" OUTPUT_NAME mca_accelerator_faulting LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/openmpi)
+add_executable(io_device_test device_test.cpp)
+target_link_libraries(io_device_test PRIVATE black_box ${CMAKE_DL_LIBS})
+add_dependencies(io_device_test faulting_device)
+
+set(device --mca accelerator faulting $<TARGET_FILE:io_device_test> --faulting_device=$<TARGET_FILE:faulting_device>)
+pmembb_test(io.device.sync LABELS mpiio COMMAND job sync 2 ${device} --gtest_filter=-Threads.*)
+pmembb_test(io.device.manual LABELS nodes COMMAND nodes 2 job manual 2 ${device} --gtest_filter=-Threads.*)
+pmembb_test(io.device.background LABELS mpiio COMMAND job background 1 ${device} --threads=true)
+pmembb_test(io.device.keep LABELS mpiio COMMAND job keep 1 ${device} --threads=true)
