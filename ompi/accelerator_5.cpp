@@ -3,6 +3,10 @@
 #include "ompi/accelerator.hpp"
 #include "ompi/open_mpi.hpp"
 
+// So that Open MPI 4.1 can load this build far enough for it to refuse.
+#pragma weak opal_accelerator
+#pragma weak opal_accelerator_base_selected_component
+
 namespace pmembb::open_mpi {
 namespace {
 

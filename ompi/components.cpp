@@ -21,7 +21,7 @@ namespace {
 bool wanted() {
   static const bool wanted = [] {
     if (!open_mpi::named()) return false;
-    const std::string mismatch = open_mpi::series_mismatch();
+    const std::string mismatch = open_mpi::build_mismatch();
     const char* rank = getenv("OMPI_COMM_WORLD_RANK");
     if (!mismatch.empty() && (rank == nullptr || std::string_view(rank) == "0")) warn(mismatch);
     return mismatch.empty();
@@ -36,7 +36,7 @@ int read_counter(const mca_base_pvar_t* variable, void* value, void* /*object*/)
 }
 
 int register_variables() {
-  if (!open_mpi::series_mismatch().empty()) return OMPI_SUCCESS;
+  if (!open_mpi::build_mismatch().empty()) return OMPI_SUCCESS;
   const mca_base_component_t* component = &mca_io_pmembb_component.io_version;
   parameters::declare(component);
   for (size_t counter = 0; counter < kCounterCount; ++counter) {

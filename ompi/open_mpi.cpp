@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <mutex>
 
+// Until 5.0.4, Open MPI 5 kept no notes of unknown keys in an info.
+#define PMEMBB_IS_EARLY_5(release) (OMPI_MAJOR_VERSION == 5 && (release) < 4)
+
 namespace pmembb::open_mpi {
 namespace {
 
@@ -47,6 +50,20 @@ Selection selection_of(const char* framework) {
   return selection;
 }
 
+// Whether the structures whose members pmembb uses are the size that it was compiled with. They change within a series,
+// as a communicator did in 5.0.7, and with configure's options.
+bool structures_match() {
+  const std::pair<const opal_class_t*, size_t> sizes[] = {
+      {OBJ_CLASS(ompi_communicator_t), sizeof(ompi_communicator_t)},
+      {OBJ_CLASS(ompi_datatype_t), sizeof(ompi_datatype_t)},
+      {OBJ_CLASS(ompi_group_t), sizeof(ompi_group_t)},
+      {OBJ_CLASS(ompi_request_t), sizeof(ompi_request_t)},
+      {OBJ_CLASS(opal_info_entry_t), sizeof(opal_info_entry_t)},
+      {OBJ_CLASS(opal_infosubscriber_t), sizeof(opal_infosubscriber_t)},
+  };
+  return std::ranges::all_of(sizes, [](const auto& size) { return size.first->cls_sizeof == size.second; });
+}
+
 }  // namespace
 
 std::string running_version() {
@@ -56,12 +73,17 @@ std::string running_version() {
   return text.substr(0, std::min<size_t>(text.find(','), length));
 }
 
-std::string series_mismatch() {
+std::string build_mismatch() {
   const std::string running = running_version();
-  const std::string built_for = fmt::format("Open MPI v{}.{}.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
-  if (running.starts_with(built_for)) return "";
-  return fmt::format("this build is for {}x and cannot run in {}; rebuild it with that Open MPI's mpicc", built_for,
-                     running);
+  const std::string series = fmt::format("Open MPI v{}.{}.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+  constexpr std::string_view kRemedy = "rebuild it with that Open MPI's mpicc";
+  if (!running.starts_with(series))
+    return fmt::format("this build is for {}x and cannot run in {}; {}", series, running, kRemedy);
+  // The member that 5.0.4 added to an info's entries took the place of padding.
+  const bool early = PMEMBB_IS_EARLY_5(std::strtol(running.c_str() + series.size(), nullptr, 10));
+  if (structures_match() && early == PMEMBB_IS_EARLY_5(OMPI_RELEASE_VERSION)) return "";
+  return fmt::format("this build is for {}{} and cannot run in this {}, whose structures differ; {}", series,
+                     OMPI_RELEASE_VERSION, running, kRemedy);
 }
 
 bool named() {
@@ -219,13 +241,13 @@ void InfoNotes::reveal() {
 std::vector<std::string> InfoNotes::take() {
   reveal();
   std::vector<std::string> keys;
-  for_each<opal_info_entry_t>(&info_->super, [&](const opal_info_entry_t& entry) {
+  for_each<opal_info_entry_t>(&info_->super, [&]([[maybe_unused]] const opal_info_entry_t& entry) {
 #if OMPI_MAJOR_VERSION < 5
     const std::string_view key = entry.ie_key;
     if (!key.starts_with(OPAL_INFO_SAVE_PREFIX)) return;
     keys.emplace_back(key.substr(strlen(OPAL_INFO_SAVE_PREFIX)));
     opal_info_delete(info_, entry.ie_key);
-#else
+#elif !PMEMBB_IS_EARLY_5(OMPI_RELEASE_VERSION)
     if (!entry.ie_internal) return;
     keys.emplace_back(entry.ie_key->string);
     opal_info_delete(info_, keys.back().c_str());

@@ -72,8 +72,9 @@ using InfoText = const char*;
 // Such as "Open MPI v4.1.4".
 std::string running_version();
 
-// Empty if the running Open MPI is of the series that this build is for. Otherwise what to tell the user.
-std::string series_mismatch();
+// Empty if the running Open MPI has the series and the structures that this build is for. Otherwise what to tell the
+// user.
+std::string build_mismatch();
 
 // Whether the user has selected this component by name.
 bool named();

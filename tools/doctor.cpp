@@ -22,7 +22,7 @@ Json poor(std::string_view result, std::string_view finding, std::string_view re
 }
 
 Json check_open_mpi() {
-  const std::string mismatch = open_mpi::series_mismatch();
+  const std::string mismatch = open_mpi::build_mismatch();
   if (mismatch.empty()) return good(open_mpi::running_version());
   return poor("failure", mismatch, "load the Open MPI that pmembb was built for, or rebuild pmembb");
 }

@@ -33,6 +33,12 @@ pmembb_test(io.log.two_nodes LABELS nodes COMMAND nodes 2 job manual 4 $<TARGET_
 pmembb_test(io.over_2_gib LABELS mpiio COMMAND job manual 2 $<TARGET_FILE:io_size_test> --gtest_filter=Over2GiB.*)
 pmembb_test(io.bad_settings LABELS mpiio COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bad_settings ${suite})
 
+add_library(grown_communicator MODULE grown_communicator.cpp)
+target_link_libraries(grown_communicator PRIVATE pmembb_adapter)
+add_dependencies(io_test grown_communicator)
+pmembb_test(io.other_structures LABELS mpiio
+            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other_structures ${suite} $<TARGET_FILE:grown_communicator>)
+
 # Buffers in device memory. Open MPI 5 finds the faulting device among the build's components.
 string(REGEX MATCH "^[0-9]+" series ${OPEN_MPI_VERSION})
 add_library(faulting_device MODULE faulting_front_${series}.cpp faulting_memory.cpp)
@@ -44,7 +50,7 @@ target_link_libraries(io_device_test PRIVATE black_box ${CMAKE_DL_LIBS})
 add_dependencies(io_device_test faulting_device)
 
 set(device --mca accelerator faulting $<TARGET_FILE:io_device_test> --faulting_device=$<TARGET_FILE:faulting_device>)
-pmembb_test(io.device.sync LABELS mpiio COMMAND job sync 2 ${device} --gtest_filter=-Threads.*)
+pmembb_test(io.device.sync LABELS mpiio COMMAND job sync 2 ${device} --threads=true)
 pmembb_test(io.device.manual LABELS nodes COMMAND nodes 2 job manual 2 ${device} --gtest_filter=-Threads.*)
 pmembb_test(io.device.background LABELS mpiio COMMAND job background 1 ${device} --threads=true)
-pmembb_test(io.device.keep LABELS mpiio COMMAND job keep 1 ${device} --threads=true)
+pmembb_test(io.device.keep LABELS mpiio COMMAND job keep 1 ${device} --gtest_filter=-Threads.*)
