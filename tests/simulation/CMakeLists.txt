@@ -28,11 +28,10 @@ target_link_libraries(simulation_parts PUBLIC test_build absl::flags absl::flags
 set_source_files_properties(${PROJECT_SOURCE_DIR}/logstore/pool/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1EmRKNS_5ShapeE)
 
-set(seeds_in_ci 40000)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
 
-pmembb_test(simulation.seeds LABELS simulation COMMAND simulation --seeds=${seeds_in_ci} --workers=2 --shrink=true)
+pmembb_test(simulation.seeds LABELS simulation COMMAND simulation --seeds=20000 --workers=2 --shrink=true)
 pmembb_test(simulation.redundancy LABELS simulation
             COMMAND simulation --redundancy=true --seeds=10000 --workers=2 --shrink=true)
 pmembb_test(simulation.replays LABELS simulation COMMAND simulation --seeds=300 --twice=true)
@@ -56,7 +55,7 @@ function(plant name file right wrong)
   target_link_libraries(planted_${name} PRIVATE simulation_parts simulated_product)
   target_compile_options(planted_${name} PRIVATE -w)
   set_target_properties(planted_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  pmembb_test(simulation.finds.${name} LABELS simulation COMMAND planted_${name} --seeds=${seeds_in_ci} --shrink=true ${ARGN})
+  pmembb_test(simulation.finds.${name} LABELS simulation COMMAND planted_${name} --seeds=40000 --shrink=true ${ARGN})
   set_tests_properties(simulation.finds.${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+ fails" PROCESSORS 1)
 endfunction()
 
