@@ -290,8 +290,8 @@ void FileIndex::find(const Extent& extent, uint64_t most_runs) {
 }
 
 FileOffset FileIndex::next_logged(FileOffset offset) {
-  // Doubling finds the next run in few steps, and reads the records of few segments beyond it.
-  for (uint64_t reach = kMiB; offset < (bounds_ & known()).end; offset += reach, reach *= 2) {
+  // A growing reach finds the next run in few steps, and looks at few runs and segments beyond it.
+  for (uint64_t reach = 256; offset < (bounds_ & known()).end; offset += reach, reach *= reach < kMiB ? 16 : 2) {
     find({offset, offset + reach});
     FileOffset next = kEndOfLog;
     for (const Run* run : found_) {

@@ -177,6 +177,16 @@ TEST_F(IndexTest, ARandomWriteCosts48Bytes) {
   EXPECT_LE(index->memory(), kWrites * 48 + log_.segments().size() * 512);
 }
 
+TEST_F(IndexTest, FindsTheNextLoggedByteWithoutLookingFarBeyondIt) {
+  Appender appender(log_);
+  constexpr uint64_t kWrites = 100'000;
+  for (uint64_t i = 0; i < kWrites; ++i) ASSERT_TRUE(append(appender, {1000 + i * 8, 1 + i % 2}, "xy"));
+  log_.seal();
+  const auto index = index_of(log_);
+  EXPECT_EQ(index->next_logged(0), 1000);
+  EXPECT_LT(index->memory(), kWrites * 48 / 10);
+}
+
 TEST_F(IndexTest, KeepsOnlyItsScopeOfTooManyRandomWrites) {
   constexpr uint64_t kWrites = 100'000;
   constexpr uint64_t kScope = 50'000;
