@@ -27,7 +27,10 @@ A slow contender moves less data, enough for about {FIT_SECONDS[Site.DISK]} s a 
 neighbour's data (in the copy limit, h5py and HACC-IO, its own). The data is verified outside the timed region, and
 each file that `pmembb-bench` wrote through MPI-IO is verified again with POSIX. The ready pool has {POOL_SIZE}.
 Before each write phase, the benchmark touches and frees the memory that the page cache will get next, because a virtual
-machine hands free pages back to its host.
+machine hands free pages back to its host. The last phase's file is deleted and let go of outside the timed region.
+In a restart, a new job reads its own data, and drops the file from the page cache before each phase.
+*Blocked time* is from open to close, and *until-whole time* goes on until the real file is whole, while all ranks stay
+outside MPI. Those cases write 256 MiB, with one rank on each node.
 
 The figures come from DRAM and software transports, not from persistent memory or an RDMA NIC: the pools are in
 `/dev/shm`, nodes are network namespaces that talk TCP, and GlusterFS shares the machine's cores."""
