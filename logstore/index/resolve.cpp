@@ -92,6 +92,8 @@ void FileIndex::note_read(const Piece& piece) {
   const uint64_t first = ahead.first_ending_after(piece.offset);
   ahead.start = ahead.piece(first).first;
   ahead.count = std::min(ahead.count - first, kPiecesInALane);
+  // Two or three writes far apart make a run by chance, and everything between them would be searched.
+  if (!run.contiguous() && ahead.count <= kReadsBeforeFollowing) return;
   const Extent extent = ahead.bounds() & visible(run) & known();
   find(extent);
   if (std::ranges::count_if(found_, [&](const Run* other) { return ahead.touches(other->pattern()); }) != 1) return;
@@ -238,8 +240,7 @@ void FileIndex::erase_hidden_runs(const Extent& extent, const std::vector<Piece>
 void FileIndex::erase_runs_hidden_beyond(const Extent& extent) {
   constexpr uint64_t kSmallestCrowd = 8;
   const auto sticks_out = [&](const Run* run) {
-    return run->count != 0 && !extent.covers(visible(*run)) && visible(*run).size() <= kMiB &&
-           run->pattern().touches(extent);
+    return run->count != 0 && !extent.covers(visible(*run)) && visible(*run).size() <= kMiB;
   };
   const auto crowd = [&] { return std::ranges::count_if(found_, sticks_out); };
   const auto limit = static_cast<int64_t>(std::max(kSmallestCrowd, 2 * crowd_));

@@ -106,6 +106,20 @@ TEST_F(IndexTest, ForgetsARewrittenHeaderOfWhichOnlyAFieldIsRead) {
   EXPECT_LT(index->memory(), 3000 * sizeof(pmembb::Run) / 4);
 }
 
+TEST_F(IndexTest, ForgetsRewrittenPiecesBetweenThoseThatAreRead) {
+  std::array writers{Appender(log_), Appender(log_)};
+  const auto index = index_of(log_);
+  Resolution resolution;
+  for (int step = 0; step < 3000; ++step) {
+    for (uint64_t rank = 0; rank < 2; ++rank)
+      ASSERT_TRUE(append(writers.at(rank), {rank * 8, 8, 16, 4}, std::string(32, 'x')));
+    index->refresh(FileIndex::Poll::kThisNode);
+    index->resolve({16, 24}, resolution);
+    ASSERT_EQ(resolution.pieces.size(), 1) << step;
+  }
+  EXPECT_LT(index->memory(), 3000 * sizeof(pmembb::Run) / 4);
+}
+
 TEST_F(IndexTest, OverItsBudgetKnowsItsScopeAndTheBounds) {
   constexpr uint64_t kBudget = 16;
   Dice dice(4);
