@@ -1,7 +1,5 @@
 #include "fbtl/device_stage.hpp"
 
-#include <sys/mman.h>
-
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -22,8 +20,7 @@ struct DeviceStage::Ring {
       return ring;
     }
     auto queue = accelerator.make_queue(kSlots);
-    auto* memory = static_cast<std::byte*>(operator new(kSize, std::align_val_t{kHugePage}));
-    madvise(memory, kSize, MADV_HUGEPAGE);  // Only for speed.
+    auto* memory = static_cast<std::byte*>(operator new(kSize, std::align_val_t{kPage}));
     accelerator.pin({memory, kSize});
     return new Ring{std::move(queue), memory};
   }
