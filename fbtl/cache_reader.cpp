@@ -16,6 +16,11 @@ constexpr int kMostTablesForARead = 8;
 constexpr uint64_t kFirstTablePause = kSecond / 500;
 constexpr uint64_t kLongestTablePause = 10 * kSecond;
 
+template <typename Spans>
+auto first_starting_after(Spans& spans, FileOffset offset) {
+  return std::ranges::upper_bound(spans, offset, {}, [](const auto& span) { return span.extent.first; });
+}
+
 }  // namespace
 
 std::unique_ptr<CacheReader> CacheReader::of(Job& job, const RealFile& file) {
@@ -65,15 +70,14 @@ void CacheReader::read_table(Node& node) {
 }
 
 CacheReader::Span* CacheReader::span_at(Node& node, FileOffset offset) {
-  const auto after =
-      std::ranges::upper_bound(node.spans, offset, {}, [](const Span& span) { return span.extent.first; });
+  const auto after = first_starting_after(node.spans, offset);
   return after != node.spans.begin() && offset < after[-1].extent.end ? &after[-1] : nullptr;
 }
 
 FileOffset CacheReader::next_cached(FileOffset offset) const {
   FileOffset next = UINT64_MAX;
   for (const auto& [place, spans, due, pause] : nodes_) {
-    const auto after = std::ranges::upper_bound(spans, offset, {}, [](const Span& span) { return span.extent.first; });
+    const auto after = first_starting_after(spans, offset);
     if (after != spans.end()) next = std::min(next, after->extent.first);
     if (due == 0 && place.bounds.first > offset) next = std::min(next, place.bounds.first);
   }

@@ -136,8 +136,8 @@ FileOffset Reader::logged_end() {
 uint64_t Reader::size() {
   repeats_ = true;
   const FileOffset logged = logged_end();
-  return std::max(logged,
-                  real().status().size);  // In this order: a record that has gone meanwhile is in the real file.
+  // In this order: a record that has gone meanwhile is in the real file.
+  return std::max(logged, real().status().size);
 }
 
 bool Reader::has_deferred_logs() {

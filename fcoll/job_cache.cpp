@@ -46,7 +46,7 @@ void JobCache::take_stock() {
 }
 
 std::optional<std::vector<JobCache::Place>> JobCache::places_of(const FileId& file) const {
-  const uint64_t key = cache_key(file, {}).file;
+  const uint64_t key = cache_key_of_file(file);
   const std::lock_guard lock(mutex_);
   if (const auto known = places_.find(key); known != places_.end()) return known->second;
   const std::vector<CachedFile> here = cached_files(pool_);
@@ -79,7 +79,7 @@ void JobCache::start(const Group& group, const RealFile& file, const Extent& sha
 
   const std::lock_guard lock(mutex_);
   if (places_.size() * group.node_count() > 2 * kMostPlaces) places_.erase(places_.begin());
-  std::vector<Place>& places = places_[cache_key(file.id(), {}).file];
+  std::vector<Place>& places = places_[cache_key_of_file(file.id())];
   for (size_t index = 0; const uint32_t node : group.nodes()) {
     const Extent extent{~bounds[index], bounds[index + 1]};
     index += 2;

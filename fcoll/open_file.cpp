@@ -49,7 +49,7 @@ void remove_file(Job& job, const std::string& path) {
   }
   std::optional<Marks> marks;
   if (real) marks.emplace(*real);
-  if (real) failure_of([&] { drop_cached(job.pool(), cache_key(real->id(), {}).file); });
+  if (real) failure_of([&] { drop_cached(job.pool(), cache_key_of_file(real->id())); });
   // On NFS, a file that is still open here would only be renamed.
   if (marks && marks->empty() && !FileLog::find(job.pool(), real->id(), LogKind::kBurst)) real.reset();
   if (unlink(path.c_str()) != 0) throw Error::system("cannot delete", path);

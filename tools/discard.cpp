@@ -11,7 +11,7 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
   Json files = Json::array();
   for (const std::string& path : paths) {
     uint64_t cached = 0;
-    failure_of([&] { cached = drop_cached(pool, cache_key(RealFile::open(path, O_RDONLY)->id(), {}).file); });
+    failure_of([&] { cached = drop_cached(pool, cache_key_of_file(RealFile::open(path, O_RDONLY)->id())); });
     if (cached != 0) files.push_back({{"path", path}, {"bytes_uncached", cached}});
     for (FileLog& log : FileLog::all(pool)) {
       if (!is_log_of(log, path)) continue;

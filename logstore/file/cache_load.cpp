@@ -40,8 +40,10 @@ void load_version(Pool& pool, const RealFile& file, const CacheKey& key, const E
 
 }  // namespace
 
+uint64_t cache_key_of_file(const FileId& id) { return scrambled(scrambled(id.inode) + id.birth); }
+
 CacheKey cache_key(const FileId& id, const RealFile::Version& version) {
-  const uint64_t file = scrambled(scrambled(id.inode) + id.birth);
+  const uint64_t file = cache_key_of_file(id);
   uint64_t digest = file;
   for (const uint64_t word : {version.size, version.modified, version.changed}) digest = scrambled(digest + word);
   return {file, digest | 1};

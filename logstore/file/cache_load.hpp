@@ -8,6 +8,8 @@
 namespace pmembb {
 
 CacheKey cache_key(const FileId& id, const RealFile::Version& version);
+// The part of the key that all versions of a file share.
+uint64_t cache_key_of_file(const FileId& id);
 
 // The part of `whole` that number `index` of `count` processes loads.
 Extent share_of(const Extent& whole, uint64_t index, uint64_t count);
