@@ -7,14 +7,16 @@ namespace {
 
 // Returns the greatest `word` of any rank.
 uint64_t meet(Job& job, const Communicator& comm, uint64_t word) {
-  CausalOrder& causal_order = *job.cluster().causal_order();
-  struct {
-    CausalOrder::Summary summary;
-    uint64_t word;
-  } exchange{causal_order.summary(), word};
-  comm.reduce({reinterpret_cast<uint64_t*>(&exchange), sizeof exchange / sizeof word}, MPI_MAX);
-  causal_order.conclude(exchange.summary, comm.get());
-  return exchange.word;
+  job.cluster().causal_order()->meet(comm.get(), [&](CausalOrder::Summary& summary) {
+    struct {
+      CausalOrder::Summary summary;
+      uint64_t word;
+    } exchange{summary, word};
+    comm.reduce({reinterpret_cast<uint64_t*>(&exchange), sizeof exchange / sizeof word}, MPI_MAX);
+    summary = exchange.summary;
+    word = exchange.word;
+  });
+  return word;
 }
 
 }  // namespace

@@ -75,12 +75,15 @@ Group::Tally Group::meet(const Tally& mine, std::optional<Error> failure) const 
     if (failure) throw Error(*failure);
     return mine;
   }
-  static const auto [type, operation] = make_reduction();
-  CausalOrder* causal_order = node_count() > 1 ? cluster_->causal_order() : nullptr;
+  static const auto reduction = make_reduction();
   Exchange exchange{mine.sum, failure ? static_cast<uint64_t>(comm_.size() - comm_.rank()) : 0, mine.opinion,
-                    ~mine.opinion, causal_order != nullptr ? causal_order->summary() : CausalOrder::Summary{}};
-  check(PMPI_Allreduce(MPI_IN_PLACE, &exchange, 1, type, operation, comm_.get()));
-  if (causal_order != nullptr) causal_order->conclude(exchange.causal_order, comm_.get());
+                    ~mine.opinion};
+  const auto reduce = [&](CausalOrder::Summary& summary) {
+    exchange.causal_order = summary;
+    check(PMPI_Allreduce(MPI_IN_PLACE, &exchange, 1, reduction.first, reduction.second, comm_.get()));
+    summary = exchange.causal_order;
+  };
+  node_count() > 1 ? cluster_->causal_order()->meet(comm_.get(), reduce) : reduce(exchange.causal_order);
   if (exchange.failed != 0) comm_.throw_from(comm_.size() - static_cast<int>(exchange.failed), std::move(failure));
   return {exchange.sum, exchange.opinion, exchange.opinion == ~exchange.not_opinion};
 }

@@ -19,7 +19,7 @@ auto& persistent_peers =
 int precede(MPI_Comm comm, int peer) {
   if (hooked == nullptr || comm == hooked->mailbox()->comm()) return MPI_SUCCESS;
   runtime::end_bursts();
-  if (peer < 0) return MPI_SUCCESS;
+  if (peer < 0 || CausalOrder::thread_is_meeting()) return MPI_SUCCESS;
   return guarded([&] { hooked->precede_message([&] { return open_mpi::world_rank(comm, peer); }); });
 }
 

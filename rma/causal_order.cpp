@@ -1,5 +1,7 @@
 #include "rma/causal_order.hpp"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <cstring>
 
 namespace pmembb {
@@ -91,11 +93,14 @@ void CausalOrder::merge(Stamp stamp_bound, std::span<const ChangeCount> changes)
   }
 }
 
-CausalOrder::Summary CausalOrder::summary() {
+void CausalOrder::meet(MPI_Comm comm, absl::FunctionRef<void(Summary&)> reduce) {
   mailbox_.poll(true);
   count_writes();
   const uint64_t digest = board_->digest + local_count() * weight(node_);
-  return {pool_.clock().now(), state_.stamp_bound, digest, ~digest};
+  Summary summary{pool_.clock().now(), state_.stamp_bound, digest, ~digest};
+  const absl::Cleanup leave = [was = std::exchange(meeting_, true)] { meeting_ = was; };
+  reduce(summary);
+  conclude(summary, comm);
 }
 
 void CausalOrder::conclude(const Summary& maximum, MPI_Comm comm) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <mutex>
 #include <vector>
 
@@ -36,10 +38,11 @@ class CausalOrder {
   // Sends `rank` what it has not been sent. To be called just before a message to it.
   void precede_message(int rank);
 
-  // For collectives: the maximum of these over all ranks goes to `conclude`, which communicates only if nodes differ.
+  // Carries the order in a collective, whose own messages then need no company. `reduce` replaces a summary with its
+  // maximum over all ranks of `comm`. A second round follows only if nodes differ.
   using Summary = std::array<uint64_t, 4>;
-  Summary summary();
-  void conclude(const Summary& maximum, MPI_Comm comm);
+  void meet(MPI_Comm comm, absl::FunctionRef<void(Summary&)> reduce);
+  static bool thread_is_meeting() { return meeting_; }
 
  private:
   struct ChangeCount {
@@ -72,7 +75,10 @@ class CausalOrder {
   }
   uint64_t local_count() const { return total_count() - board_->first_local_count; }
   void count_writes();
+  void conclude(const Summary& maximum, MPI_Comm comm);
   void merge(Stamp stamp_bound, std::span<const ChangeCount> changes);
+
+  static inline thread_local bool meeting_ = false;
 
   Mailbox& mailbox_;
   Pool& pool_;
