@@ -117,7 +117,8 @@ void JobCache::run() {
     const bool last_try = ending_;
     lock.unlock();
     bool done = true;
-    if (const auto failure = failure_of([&] { done = attempt(load); }))
+    const auto failure = failure_of([&] { done = attempt(load); });
+    if (failure && failure->cause() != Cause::kNoSuchFile)  // The program may delete the file at any moment.
       warn_once(fmt::format("a file is not cached: {}", failure->what()));
     lock.lock();
     if (!done && !last_try) {

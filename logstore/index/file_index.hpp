@@ -177,6 +177,7 @@ class FileIndex {
   // In resolve.cpp.
   Extent visible(const Run& run) const;
   void list_pieces(const Extent& extent, bool by_record, std::vector<Piece>& pieces);
+  void resolve_within(const Extent& wanted, Resolution& resolution, bool by_record);
   void keep_latest(std::vector<Piece>& pieces);
   void erase_hidden_runs(const Extent& extent, const std::vector<Piece>& winners);
   void erase_runs_hidden_beyond(const Extent& extent);

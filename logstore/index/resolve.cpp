@@ -40,6 +40,11 @@ Extent FileIndex::visible(const Run& run) const {
 }
 
 void FileIndex::resolve(const Extent& wanted, Resolution& resolution, bool by_record) {
+  resolve_within(wanted, resolution, by_record);
+  if (resolution.contested) erase_runs_hidden_beyond(Extent{wanted.first, resolution.end} & bounds_);
+}
+
+void FileIndex::resolve_within(const Extent& wanted, Resolution& resolution, bool by_record) {
   resolution.pieces.clear();
   resolution.end = wanted.end;
   resolution.contested = false;
@@ -67,7 +72,6 @@ void FileIndex::resolve(const Extent& wanted, Resolution& resolution, bool by_re
   if (!by_record) list_pieces(extent, true, resolution.pieces);
   keep_latest(resolution.pieces);
   erase_hidden_runs(extent, resolution.pieces);
-  erase_runs_hidden_beyond(extent);
 }
 
 void FileIndex::note_read(const Piece& piece) {
@@ -249,9 +253,8 @@ void FileIndex::erase_runs_hidden_beyond(const Extent& extent) {
   for (const Run* run : found_) {
     if (sticks_out(run)) bounds |= visible(*run);
   }
-  crowd_ = UINT32_MAX;  // Keeps this from being done again inside.
   Resolution resolution;
-  resolve(bounds & known(), resolution);
+  resolve_within(bounds & known(), resolution, false);
   find(extent);
   crowd_ = crowd();
 }
