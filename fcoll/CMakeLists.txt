@@ -5,7 +5,8 @@ add_library(pmembb_node STATIC
   agent.cpp agent_link.cpp aggregator.cpp background_drain.cpp background_orders.cpp background_share.cpp
   burst_watch.cpp bursts.cpp census.cpp dead_bursts.cpp drain_behind.cpp drain_root.cpp file_table.cpp
   enrolment.cpp held_logs.cpp holder_service.cpp holders.cpp staging_window.cpp
-  chartering.cpp member_steps.cpp mending.cpp parity_behind.cpp protection.cpp)
+  chartering.cpp member_steps.cpp mending.cpp parity_behind.cpp protection.cpp
+  dead_logs.cpp outside_change.cpp)
 target_link_libraries(pmembb_node PUBLIC pmembb_channel pmembb_drain_plan)
 
 add_library(pmembb_fcoll STATIC

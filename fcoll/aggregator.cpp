@@ -108,13 +108,8 @@ FileOffset Aggregator::write_domains(std::span<const Domain> domains, const Rang
   const auto refresh = [&] { persistently([&] { return index->refresh(FileIndex::Poll::kOutdated); }); };
   FileOffset done = kEndOfLog;
   for (auto domain = domains.begin(); domain != domains.end() && done == kEndOfLog; ++domain) {
-    if (index->set_scope(domain->bounds, kNowhere)) refresh();
-    for (Extent step, rest = domain->bounds; !rest.empty() && done == kEndOfLog; rest.first = step.end) {
-      step = index->affordable_part(rest, plan_.block_size());
-      if (index->focus(step)) refresh();
-      index->load_scope();
-      if (const FileOffset reached = writer.write(step, gate, domain->stripes); reached < step.end) done = reached;
-    }
+    const FileOffset reached = writer.write_in_steps(domain->bounds, gate, refresh, domain->stripes);
+    if (reached < domain->bounds.end) done = reached;
   }
   secure(writer.has_fetched() && std::ranges::any_of(aggregation_.holdings, &Holding::has_partial_writers));
   writer.require_nothing_lost();

@@ -2,6 +2,7 @@
 
 #include "fcoll/drain_behind.hpp"
 #include "fcoll/mending.hpp"
+#include "fcoll/outside_change.hpp"
 #include "logstore/drain/node_drain.hpp"
 #include "logstore/drain/pace.hpp"
 
@@ -119,6 +120,14 @@ bool BackgroundDrain::serve(Task& task) {
     task.file->discard(log);
     return true;
   }
+  if (const uint64_t modified = log.entry().polled.writers == 0 ? task.file->real().status().modified : 0;
+      modified != 0 && !explains_time(log.entry(), modified) && !std::exchange(task.has_looked, true)) {
+    lock.reset();
+    respect_posix_changes(holders_, holders_.channel(), *task.file);
+    task.due = now;
+    return false;
+  }
+  task.has_looked = false;
   const bool finished = drain(task, std::move(*lock), everything);
   if (task.log.exists()) postpone_write_behind(task.log);
   if (everything && !finished) task.due = nanoseconds() + kRetry;

@@ -33,10 +33,11 @@ class BackgroundDrain {
     std::shared_ptr<BufferedFile> file;
     FileLog log;
     Order order;
-    uint64_t number = 0;    // Tells a new order from the one that is being served.
-    uint64_t due = 0;       // When to look at it next.
-    uint64_t progress = 0;  // A digest of the writers' progress when it was last looked at,
-    uint64_t since = 0;     // and when that changed.
+    uint64_t number = 0;      // Tells a new order from the one that is being served.
+    uint64_t due = 0;         // When to look at it next.
+    uint64_t progress = 0;    // A digest of the writers' progress when it was last looked at,
+    uint64_t since = 0;       // and when that changed.
+    bool has_looked = false;  // At a change to the file that its log does not explain.
   };
 
   void run();

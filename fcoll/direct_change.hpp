@@ -16,7 +16,7 @@ void change_directly(Job& job, BufferedFile& file, bool has_logs, Change&& chang
   if (has_logs && !(log && log->enrolled())) log = borrowed.emplace(job.holders(), file).log();
   const auto failure = failure_of([&] {
     if (has_logs && !log) Marks::add_working_note(file.real(), job.pool().id());
-    BufferedFile::OwnChange own_change(file, log);
+    BufferedFile::OwnChange own_change(file, log, BufferedFile::OwnChange::Known::kToThisNode);
     change(own_change);
     file.note_unsynced();
     if (job.cluster().spans_nodes()) file.publish();

@@ -1,6 +1,8 @@
 #include "fcoll/drain.hpp"
 
+#include "fcoll/dead_logs.hpp"
 #include "fcoll/direct_change.hpp"
+#include "fcoll/outside_change.hpp"
 #include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 
@@ -98,6 +100,7 @@ void disband_if_idle(Job& job, const Route& route, BufferedFile& file) {
 
 bool make_room(Job& job) {
   job.bursts().end_all();
+  if (!free_logs_of_deleted_files(job.files(), false).empty()) return true;
   std::vector<std::pair<uint64_t, FileLog>> by_age;
   for (const FileLog& log : FileLog::all(job.pool())) {
     if (!log.live() || log.holds_bursts() || (log.entry().job != job.pool().job() && log.in_use_by_running_job()))
@@ -116,6 +119,7 @@ bool make_room(Job& job) {
       const auto file = job.files().add(log, log.path());
       if (!file) return;
       if (!log.in_use_by_running_job()) take_over(job, job.self(), *file, Purpose::kBystander);
+      if (!file->has_handles()) respect_posix_changes(job.holders(), job.self(), *file);
       if (log.exists() && !log.serves(file->real().id())) return;
       spill(job, *file, log);
       freed = true;

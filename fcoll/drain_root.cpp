@@ -11,10 +11,12 @@ StageOutcome DrainRoot::lead(DrainStage stage) {
       return freeze();
     case DrainStage::kDeciding:
       return decide();
+    case DrainStage::kWriting:
+      break;
     case DrainStage::kChecking:
       return check();
     case DrainStage::kPreparing:
-      call(HolderStep::kPrepare, order_.free_below);
+      call(HolderStep::kPrepare, order_.free_below, order_.only_frees ? "closed" : "");
       break;
     case DrainStage::kCommitting:
       call(HolderStep::kCommit);
@@ -136,7 +138,7 @@ StageOutcome DrainRoot::check() {
   if (damage_) throw Error(*damage_);
   if (order_.then) order_.then();
   if (reports_.empty() || !frees) return StageOutcome::kNothingToFree;
-  if (order_.then) file_.secure_drained(aggregation_.terms.has_members != 0);
+  if (order_.then || order_.only_frees) file_.secure_drained(aggregation_.terms.has_members != 0);
   return StageOutcome::kGoOn;
 }
 

@@ -13,6 +13,8 @@ struct JointDrain {
   FileOffset free_below = kEndOfLog;
   // Stops once it has decided on the logs that an earlier drain has left undecided or exposed.
   bool only_decides = false;
+  // Writes nothing, and frees only what a close has written already.
+  bool only_frees = false;
   // It runs behind the program: it gives way to whoever needs a log, and the logs take writes meanwhile.
   bool behind = false;
   // Writes what is sound of a damaged log, keeps the log, and then throws. Otherwise damage stops the drain at once.
@@ -35,10 +37,10 @@ class DrainRoot {
   DrainRoot(Holders& holders, const Route& route, BufferedFile& file, const JointDrain& order)
       : holders_(holders), route_(route), file_(file), order_(order), held_(holders, route, file, order.behind) {}
 
-  // Takes any stage but writing.
+  // Takes any stage, but writes nothing.
   StageOutcome lead(DrainStage stage);
 
-  // The rest is for that one. Before anything is written, the holders must have taken the step kVerify.
+  // The rest is for the writing stage. Before anything is written, the holders must have taken the step kVerify.
   const Aggregation& aggregation() const { return aggregation_; }
   std::vector<HolderAnswer> call(HolderStep step, uint64_t argument = 0, const std::string& payload = {});
   void verify();

@@ -25,6 +25,7 @@ class FileTable {
   FileTable(Pool& pool, bool remember_counters, RealFile::Writers writers = RealFile::Writers::kThisNode)
       : pool_(pool), remember_counters_(remember_counters), writers_(writers) {}
 
+  Pool& pool() const { return pool_; }
   // For opening the job's files.
   RealFile::Writers writers() const { return writers_; }
 

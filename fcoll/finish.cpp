@@ -4,10 +4,13 @@
 
 #include "fcoll/chartering.hpp"
 #include "fcoll/dead_bursts.hpp"
+#include "fcoll/dead_logs.hpp"
 #include "fcoll/drain.hpp"
+#include "fcoll/outside_change.hpp"
 #include "fcoll/protection.hpp"
 #include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
+#include "logstore/file/deferred_witness.hpp"
 #include "logstore/file/witness.hpp"
 #include "logstore/log/membership.hpp"
 
@@ -54,7 +57,16 @@ void leave_for_later(Job& job, BufferedFile& file) {
   log->entry().independent = independent;
   if (log->is_member() && log->entry().own_changes == 0) log->entry().own_change_began = 0;
   job.pool().medium().persist(log->entry());
+  if (DeferredWitnessEntry* witness = DeferredWitness(*log).entry()) {
+    witness->ended_cleanly = 1;
+    job.pool().medium().persist(*witness);
+  }
   outlast_modification_time(file, *log);
+}
+
+bool answers_for(const Job& job, const FileTable::Item& item) {
+  return item.file->opened_by_program() &&
+         (item.open_id != 0 ? job.was_root_of(item.open_id) : item.file->real().writable());
 }
 
 // For a file that the program has not closed.
@@ -149,6 +161,8 @@ std::vector<FailedDrain> finish(Job& job) {
       if (item.file->opened_by_program()) job.files().review(item.file);
       if (item.file->failure()) drain_all_bursts(*item.file);
     });
+    // If the logs cannot be looked at, their drain says so.
+    if (answers_for(job, item)) failure_of([&] { respect_posix_changes(job.holders(), job.self(), *item.file); });
   }
   world.barrier();
 
@@ -180,8 +194,7 @@ std::vector<FailedDrain> finish(Job& job) {
   }
   for (const auto& item : items) {
     if (!has_failed(*item.file)) attempt(*item.file, [&] { protect_the_rest(job, *item.file); });
-    const bool answers_for_it = item.open_id != 0 ? job.was_root_of(item.open_id) : item.file->real().writable();
-    if (answers_for_it && item.file->opened_by_program()) disband_if_idle(job, job.self(), *item.file);
+    if (answers_for(job, item)) disband_if_idle(job, job.self(), *item.file);
   }
   world.barrier();
   for (const auto& item : job.files().items()) {
@@ -190,6 +203,10 @@ std::vector<FailedDrain> finish(Job& job) {
       leave_for_later(job, *item.file);
     });
   }
+  // A job that leaves a checkpoint may have replaced an earlier job's.
+  const auto is_left = [&](const FileLog& log) { return !log.holds_bursts() && log.entry().job == job.pool().job(); };
+  if (job.cluster().leads_node() && std::ranges::any_of(FileLog::all(job.pool()), is_left))
+    free_logs_of_deleted_files(job.files(), false);
   world.barrier();
   return failures;
 }

@@ -53,9 +53,13 @@ enum class HolderStep : uint64_t {
 
   // Taking over from a job that has ended.
   kRecover,
-  kAdopt,     // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
-  kSetAside,  // Keeps it, but never replays it.
-  kDiscard,   // Unless the file is open on the node. The argument may be kRootStrikesOff.
+  kAdopt,       // Verifies it, and makes this job answer for it; for an operator (nonzero argument), even if damaged.
+  kSetAside,    // Keeps it, but never replays it. A running job's needs a nonzero argument, and no writers.
+  kCompare,     // Answers with a Comparison, unless the log is out of service.
+  kAcceptTime,  // The argument is a modification time that needs no further explaining.
+  kDecide,      // The argument is the LogEvent for an undecided log, whose job has ended.
+  kDrainByItself,
+  kDiscard,  // Unless the file is open on the node. The argument may be kRootStrikesOff.
 
   // A joint drain begins by taking the drain lock, which the node then keeps for it.
   kHold,
@@ -71,7 +75,7 @@ enum class HolderStep : uint64_t {
   kWrite,  // The argument is the rate.
   kPoll,   // The same, or kStopWriting.
   kAdvance,
-  kPrepare,  // To free what is below the argument.
+  kPrepare,  // To free what is below the argument. With a payload, only of segments that a close has made room for.
   kCommit,
   kAbort,
   kConclude,

@@ -3,8 +3,10 @@
 #include "base/bytes.hpp"
 #include "base/host.hpp"
 #include "fcoll/background_share.hpp"
+#include "logstore/drain/node_by_node.hpp"
 #include "logstore/drain/node_drain.hpp"
 #include "logstore/drain/pace.hpp"
+#include "logstore/file/deferred_witness.hpp"
 
 namespace pmembb {
 namespace {
@@ -79,10 +81,9 @@ std::optional<std::string> HolderService::take_step(Request& request) {
   if (step == kFinishLeaving) return finish_leaving(request), "";
   if (step == kEnrol) return enrol(request);
   if (step == kStrikeOff) return strike_off(request);
-  if (step <= kHoldBehind) {
-    const bool taken = !log.exists() || (step >= kHold ? hold(request) : take_locked_step(request));
-    return taken ? std::optional<std::string>("") : std::nullopt;
-  }
+  if (step <= kHoldBehind && !log.exists()) return "";
+  if (step < kHold) return take_locked_step(request);
+  if (step <= kHoldBehind) return hold(request) ? std::optional<std::string>("") : std::nullopt;
 
   const std::shared_ptr<Hold> hold = find_hold(request);
   if (step == kThaw) return release_if([&](const Hold& one) { return &one == hold.get(); }, request.call.argument), "";
@@ -99,15 +100,18 @@ std::shared_ptr<HolderService::Hold> HolderService::find_hold(const Request& req
   return place->second;
 }
 
-bool HolderService::take_locked_step(Request& request) {
+std::optional<std::string> HolderService::take_locked_step(Request& request) {
   FileLog& log = request.log;
   // A root may also ask for these while it has the log held.
   const bool held = request.call.joint_drain != 0 && find_hold(request) != nullptr;
   const auto lock = held ? std::nullopt : DrainLock::try_take(log, true);
-  if (!held && !lock) return false;
-  if (!log.exists()) return true;
+  if (!held && !lock) return std::nullopt;
+  if (!log.exists()) return "";
   const HolderStep step = request.call.step;
   const bool orphan = !log.in_use_by_running_job();
+  if (step == HolderStep::kCompare && log.live()) {
+    return pack(DeferredWitness(log).compare(file_of(log, request.path)->real()));
+  }
   if (step == HolderStep::kRecover && orphan && !pool_.job_alive(log.entry().recovered_by)) {
     log.recover();
   } else if (step == HolderStep::kAdopt && orphan) {
@@ -117,12 +121,24 @@ bool HolderService::take_locked_step(Request& request) {
   } else if (step == HolderStep::kSetAside && orphan && log.live()) {
     log.recover();
     log.take_step(LogEvent::kSetAside);
+  } else if (step == HolderStep::kSetAside && request.call.argument != 0 && log.entry().polled.writers == 0 &&
+             log.state() == LogState::kOpen) {
+    log.take_step(LogEvent::kSetAside);
+    pool_.state().local_enrolments.add(1);  // Readers look at the marks again.
+  } else if (step == HolderStep::kAcceptTime) {
+    log.entry().modified = request.call.argument;
+  } else if (step == HolderStep::kDecide && orphan && is_undecided(log.state())) {
+    log.take_step(static_cast<LogEvent>(request.call.argument));
+  } else if (step == HolderStep::kDrainByItself && log.live()) {
+    const auto file = file_of(log, request.path);
+    if (!orphan || is_undecided(log.state())) throw Error(Cause::kFileInUse, "{} is in use", quote(request.path));
+    drain_by_itself(*file, log);
   } else if (step == HolderStep::kDiscard && (orphan || !log.is_member()) &&
              !pool_.locks().open_elsewhere(log.id().inode)) {
     const auto file = holders_.files().add(log, request.path);
     if (!file || !file->has_handles()) holders_.files().discard(log, request.path, notice_for(request.call.argument));
   }
-  return true;
+  return "";
 }
 
 void HolderService::adopt(FileLog& log, const std::string& path, bool for_operator) {
@@ -131,7 +147,13 @@ void HolderService::adopt(FileLog& log, const std::string& path, bool for_operat
   const auto file = file_of(log, path);
   if (!for_operator) log.entry().independent = 0;    // A program may write overlapping bytes on any node.
   log.entry().enrolment.raise(FileEntry::kOwnMark);  // A pool of an earlier release may have lost the word.
-  log.bind(file->real().id(), file->real().path(), file->real().status().modified);
+  const RealFile::Status status = file->real().status();
+  log.bind(file->real().id(), file->real().path(), status.modified);
+  DeferredWitness(log).begin(file->real());
+  if (DeferredWitnessEntry* witness = DeferredWitness(log).entry()) {
+    witness->size = status.size;
+    if (!for_operator) witness->ended_cleanly = 0;
+  }
   file->finish_leaving(log, BufferedFile::Notice::kNote);
 }
 
@@ -175,6 +197,9 @@ std::string HolderService::take_held_step(const Request& request, Hold& hold) {
   if (step == kAdvance) hold.share->advance(request.payload);
   if (step == kPrepare) {
     pool_.state().remote_changes.add(1);  // Other nodes may have written this one's records to the real file.
+    for (const Segment& segment : request.payload.empty() ? std::vector<Segment>() : log.segments()) {
+      if (segment.entry().size_recorded == 0) hold.cut = std::min<uint64_t>(hold.cut, segment.entry().generation - 1);
+    }
     log.prepare(joint_drain, hold.cut, argument);
   }
   if (step == kCommit) log.take_step(LogEvent::kCommit);

@@ -47,7 +47,7 @@ class HolderService {
   // Null unless the log is held for the request's joint drain.
   std::shared_ptr<Hold> find_hold(const Request& request);
   void release(Hold& hold, uint64_t thaw_bits);
-  bool take_locked_step(Request& request);
+  std::optional<std::string> take_locked_step(Request& request);
   void adopt(FileLog& log, const std::string& path, bool for_operator);
   bool hold(const Request& request);
   std::string take_held_step(const Request& request, Hold& hold);

@@ -40,6 +40,11 @@ Census Holders::census(const Route& route, const BufferedFile& file, std::option
   if (directory_.spans_nodes() || pool_.has_members()) {
     if (!marks) marks = Marks::fresh(file.real());
     census = Census(pool_, directory_, route, file.real(), *marks);
+    // The rest of the job has ended. This node's older bytes must not land on those that have been drained since.
+    if (marks->has_ledger_note() && !own.empty()) {
+      throw Error(Cause::kFileInUse, "'pmembb drain' has begun to finish {} on other nodes", quote(file.real().path()))
+          .worth_telling();
+    }
   }
   for (const HolderId& id : own) {
     const auto place = std::ranges::lower_bound(census.all, id);
@@ -75,6 +80,17 @@ std::vector<Holder> Holders::reach(const Route& route, std::span<const HolderId>
   std::vector<Holder> holders;
   for (const HolderId& id : ids) holders.push_back({route.pool_of(id.node), id.slot, id.token});
   return holders;
+}
+
+std::vector<FileEntry> Holders::entries(const Route& route, std::span<const HolderId> ids) const {
+  const std::vector<Holder> holders = reach(route, ids);
+  std::vector<FileEntry> entries(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Geometry& geometry = holders[i].geometry(pool_);
+    if (ids[i].slot < geometry.file_count) holders[i].get(pool_, geometry.file(ids[i].slot), &entries[i]);
+  }
+  for (const Holder& holder : holders) holder.wait();
+  return entries;
 }
 
 std::unique_ptr<FileIndex> Holders::index(std::span<const Holder> holders, const Extent& scope,

@@ -36,6 +36,8 @@ class Holders {
   std::vector<FileLog> local_logs(std::span<const HolderId> ids) const;
 
   static std::vector<Holder> reach(const Route& route, std::span<const HolderId> ids);
+  // Copies of their file entries. One whose token differs is of a log that has gone.
+  std::vector<FileEntry> entries(const Route& route, std::span<const HolderId> ids) const;
   // An index of logs as they are now. It is sure to know only their bounds and what `scope` and `focus` have in common.
   // It may throw InterruptedLog.
   std::unique_ptr<FileIndex> index(std::span<const Holder> holders, const Extent& scope = kNowhere,

@@ -5,6 +5,7 @@
 
 #include "base/host.hpp"
 #include "fcoll/drain.hpp"
+#include "fcoll/outside_change.hpp"
 
 namespace pmembb {
 namespace {
@@ -13,7 +14,11 @@ namespace {
 void limit_descriptors(Job& job) {
   if (!job.pool().knows_of_deferred_logs() || job.files().size() <= resource_limit(RLIMIT_NOFILE) / 4) return;
   for (const auto& file : job.files().files()) {
-    if (file->has_handles() || failure_of([&] { drain(job, job.self(), *file, Thoroughness::kOwn); })) continue;
+    const auto finish = [&] {
+      respect_posix_changes(job.holders(), job.self(), *file);
+      drain(job, job.self(), *file, Thoroughness::kOwn);
+    };
+    if (file->has_handles() || failure_of(finish)) continue;
     job.files().review(file);
     return;
   }

@@ -6,9 +6,11 @@
 
 #include "base/host.hpp"
 #include "fcoll/dead_bursts.hpp"
+#include "fcoll/dead_logs.hpp"
 #include "fcoll/joint_drain.hpp"
 #include "fcoll/mending.hpp"
 #include "fcoll/takeover.hpp"
+#include "logstore/file/deferred_witness.hpp"
 
 namespace pmembb {
 namespace {
@@ -32,23 +34,23 @@ class Rescuer {
       if (group_.leads_node()) reclaim_empty_logs(job_);
     });
     if (group_.meet({.sum = job_.pool().has_members()}, failure).sum != 0) job_.start_agents_for_members();
-    std::map<std::string, RescuedFile> bursts;
-    if (order_.into.empty()) bursts = finish_bursts();
+    std::map<std::string, RescuedFile> strays;
+    if (order_.into.empty()) strays = finish_strays();
     std::vector<RescuedFile> files;
     for (const std::string& path : order_.paths.empty() ? logged_paths() : order_.paths) {
-      auto finished = bursts.extract(canonical_path(path));
+      auto finished = strays.extract(canonical_path(path));
       RescuedFile& file = files.emplace_back(finished ? std::move(finished.mapped()) : RescuedFile{});
       file.path = path;
       if (!file.error.empty()) continue;
-      if (const auto failure = failure_of([&] { file.bytes_drained += drain(path); })) file.error = failure->what();
+      if (const auto failure = failure_of([&] { drain(file); })) file.error = failure->what();
     }
-    for (auto& [path, file] : bursts) files.push_back(std::move(file));
+    for (auto& [path, file] : strays) files.push_back(std::move(file));
     return files;
   }
 
  private:
-  // Returns what has become of the dead jobs' bursts on all nodes, by file.
-  std::map<std::string, RescuedFile> finish_bursts() {
+  // Returns what has become of the dead jobs' bursts, and of the logs of deleted files, on all nodes and by file.
+  std::map<std::string, RescuedFile> finish_strays() {
     const auto wanted = [&](const FileLog& log) {
       const auto is_its_file = [&](const std::string& path) { return is_log_of(log, path); };
       return group_.leads_node() && (order_.paths.empty() || std::ranges::any_of(order_.paths, is_its_file));
@@ -59,17 +61,24 @@ class Rescuer {
     group_.comm().reduce(opinion, MPI_MAX);
     dead->agree(opinion);
     std::string texts;
-    for (const auto& [path, bytes, failure] : dead->finish()) {
-      texts.append(fmt::format("{1}{0}{2}{0}{3}{0}", '\0', path, bytes, failure ? failure->what() : ""));
+    const auto add = [&](const RescuedFile& file) {
+      texts += fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}", '\0', file.path, file.bytes_drained, file.error, file.note);
+    };
+    for (const auto& [path, bytes, failure] : dead->finish()) add({path, bytes, failure ? failure->what() : ""});
+    // Whoever names a file may want its log for --into.
+    if (group_.leads_node() && order_.paths.empty()) {
+      for (const DeadLog& log : free_logs_of_deleted_files(job_.files(), true))
+        add({.path = log.path, .note = "a log has been freed, because " + log.reason});
     }
     texts = group_.comm().gather(texts);
     group_.comm().broadcast(texts);
     const std::vector<std::string> fields = absl::StrSplit(texts, '\0');
     std::map<std::string, RescuedFile> files;
-    for (size_t i = 0; i + 2 < fields.size(); i += 3) {
+    for (size_t i = 0; i + 3 < fields.size(); i += 4) {
       RescuedFile& file = files.try_emplace(fields[i], RescuedFile{fields[i]}).first->second;
       file.bytes_drained += std::stoull(fields[i + 1]);
       if (!fields[i + 2].empty()) file.error = fields[i + 2];
+      if (!fields[i + 3].empty()) file.note = fields[i + 3];
     }
     return files;
   }
@@ -95,16 +104,28 @@ class Rescuer {
     return logs;
   }
 
-  uint64_t drain(const std::string& path) {
+  // Such a thing puts no data at risk, so it is an error only for a file that was asked for.
+  void leave_undone(RescuedFile& result, const Error& reason) const {
+    (order_.paths.empty() ? result.note : result.error) = reason.what();
+  }
+
+  void drain(RescuedFile& result) {
+    const std::string& path = result.path;
     std::vector<FileLog> logs;
-    const auto failure = failure_of([&] { logs = logs_of(path); });
-    const bool logged = group_.meet({.sum = logs.size()}, failure).sum != 0;
+    bool in_use = false;
+    const auto failure = failure_of([&] {
+      logs = logs_of(path);
+      in_use = std::ranges::any_of(logs, &FileLog::in_use_by_running_job);
+    });
+    const Group::Tally found = group_.meet({.sum = logs.size(), .opinion = in_use}, failure);
+    const bool logged = found.sum != 0;
+    if (found.opinion != 0) {
+      return leave_undone(result, Error(Cause::kFileInUse,
+                                        "{} is in use by a running job, which will drain it or leave it", quote(path)));
+    }
     if (!logged && !order_.into.empty()) throw Error(Cause::kNoSuchFile, "there is no log of {}", quote(path));
     std::shared_ptr<BufferedFile> file;
     group_.together([&] {
-      if (std::ranges::any_of(logs, &FileLog::in_use_by_running_job)) {
-        throw Error(Cause::kFileInUse, "{} is in use by a running job, which will drain it or leave it", quote(path));
-      }
       if (!order_.into.empty()) {
         file = job_.files().add(RealFile::open(order_.into, O_WRONLY | O_CREAT, 0666, job_.files().writers()));
       } else if (auto real = open_if_present(path, job_.files().writers()); real || !logged) {
@@ -113,45 +134,67 @@ class Rescuer {
         throw left_behind(path, "has been deleted or moved");
       }
     });
-    bool partial = false;
-    if (order_.into.empty()) {
-      partial = take_over(job_, group_, *file, Purpose::kOperator) == Inheritance::kPart;
-    } else {
-      redirect(logs, *file);
-      group_.at_root([&] {
-        if (job_.holders().census(group_, *file).needs_mending()) mend(job_.holders(), *file, Mending::kRebuild);
-      });
-    }
-
     const uint64_t before = file->counters()[kBytesDrained];
+    const Inheritance inheritance = order_.into.empty() ? inherit(*file) : redirect(logs, *file);
+    const bool partial = inheritance == Inheritance::kPart;
+    if (inheritance != Inheritance::kPartDrained) drain_together(*file, partial);
+    bool set_aside = false;
+    const auto strays = failure_of([&] {
+      if (group_.leads_node()) reclaim_empty_logs(job_);
+      if (inheritance != Inheritance::kPartDrained) set_aside = check_leftovers(logs, *file, path, partial);
+    });
+    const Group::Tally done = group_.meet({file->counters()[kBytesDrained] - before, set_aside}, strays);
+    result.bytes_drained += done.sum;
+    if (done.opinion != 0) leave_undone(result, left_behind(path, kChangedBySomeoneElse));
+    if (inheritance == Inheritance::kPartDrained && !Marks::fresh(file->real()).empty())
+      result.note = "other nodes have yet to drain their parts";
+    failure_of([&] { job_.files().review(file); });  // It only lets go of a descriptor.
+  }
+
+  Inheritance inherit(BufferedFile& file) {
+    Takings takings{};
+    const auto take = [&](Purpose purpose) { takings = take_over(job_, group_, file, purpose); };
+    const auto failure = failure_of([&] { take(order_.by_itself ? Purpose::kOperatorOfNode : Purpose::kOperator); });
+    // Only a joint drain saves what is sound of a damaged log.
+    if (failure && (!order_.by_itself || failure->cause() != Cause::kDamaged || job_.pool().has_members()))
+      throw Error(*failure);
+    if (failure) take(Purpose::kOperator);
+    if (takings.copied && takings.inheritance == Inheritance::kNothing) throw incomplete_copy(file.real());
+    return takings.inheritance;
+  }
+
+  void drain_together(BufferedFile& file, bool partial) {
     const auto show = order_.progress ? order_.progress() : nullptr;
     const auto progress = [&, noted_at = nanoseconds()](double done) mutable {
       if (show) show(done);
       if (!partial || nanoseconds() - noted_at < kLongestOwnChange / 4) return;
       noted_at = nanoseconds();
-      Marks::add_working_note(file->real(), job_.pool().id());
+      Marks::add_working_note(file.real(), job_.pool().id());
     };
-    drain_jointly(job_, group_, *file, {.salvage = true, .synced = true, .progress = progress});
-    const auto strays = failure_of([&] {
-      if (group_.leads_node()) reclaim_empty_logs(job_);
-      for (const FileLog& log : logs) {
-        // The followers of a home that is done need marks of their own, for their nodes to drain them in turn.
-        if (partial && log.serves(file->real().id()) && log.segments().empty()) {
-          const DrainLock lock = DrainLock::take(log);
-          file->discard(log);
-        }
-        if (!log.exists()) continue;
-        throw left_behind(path, file->real().is(log.id()) ? "has been changed by someone else since its job ended"
-                                                          : "has been replaced by another file");
+    drain_jointly(job_, group_, file, {.salvage = true, .synced = true, .progress = progress});
+  }
+
+  // Returns whether any of this node's `logs` stays because the file no longer leads to it.
+  static bool check_leftovers(const std::vector<FileLog>& logs, BufferedFile& file, const std::string& path,
+                              bool partial) {
+    bool any = false;
+    for (const FileLog& log : logs) {
+      // The followers of a home that is done need marks of their own, for their nodes to drain them in turn.
+      if (partial && log.serves(file.real().id()) && log.segments().empty()) {
+        const DrainLock lock = DrainLock::take(log);
+        file.discard(log);
       }
-    });
-    const uint64_t drained = group_.meet({.sum = file->counters()[kBytesDrained] - before}, strays).sum;
-    failure_of([&] { job_.files().review(file); });  // It only lets go of a descriptor.
-    return drained;
+      if (log.exists() && !file.real().is(log.id())) throw left_behind(path, "has been replaced by another file");
+      // Its mark may have stayed behind in the file's old folder.
+      if (log.live() && !file.real().keeps_attributes() && !file.real().is_in_folder_of(log.path()))
+        throw left_behind(path, "has been moved away from its marks");
+      any = any || log.exists();
+    }
+    return any;
   }
 
   // Makes logs those of another file, or of the same one whatever has happened to it.
-  void redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
+  Inheritance redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
     job_.pool().expect_deferred_logs();
     FileOffset end = 0;
     bool enrolled = false;  // Known before any node sets a mark, which its followers would take for their old home's.
@@ -169,16 +212,22 @@ class Rescuer {
     });
     group_.comm().reduce({&end, 1}, MPI_MAX);
     group_.at_root([&] {
+      Marks::fresh(target.real()).remove_ledger_note();
       if (target.real().status().size < end) target.real().truncate(end);  // Or its size would pass for a truncation.
     });
     group_.together([&] {
       for (FileLog log : logs) {
         log.bind(target.real().id(), target.real().path(), target.real().status().modified);
+        DeferredWitness(log).begin(target.real());
         if (enrolled) continue;
         Roster(log).clear();  // Its followers get marks of their own too, or are not at hand.
         if (!target.mark(log)) throw Error::system("cannot mark", target.real().path());
       }
     });
+    group_.at_root([&] {
+      if (job_.holders().census(group_, target).needs_mending()) mend(job_.holders(), target, Mending::kRebuild);
+    });
+    return Inheritance::kWhole;
   }
 
   Job& job_;

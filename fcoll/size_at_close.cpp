@@ -3,11 +3,14 @@
 #include "fcoll/joint_drain.hpp"
 #include "fcoll/mending.hpp"
 #include "logstore/drain/node_drain.hpp"
+#include "logstore/file/deferred_witness.hpp"
 
 namespace pmembb {
 namespace {
 
-constexpr Extent kFirstBlock{0, 4 * kKiB};
+// So many of the file's last bytes are written too.
+constexpr uint64_t kAnchorSize = 64;
+constexpr auto kKnownToAll = BufferedFile::OwnChange::Known::kToAll;
 
 class SizeAtClose {
  public:
@@ -22,15 +25,13 @@ class SizeAtClose {
     if (all.opinion == 0) return;
 
     // Only the node that holds the file's last byte asks anything more of the file system.
-    FileOffset size = 0;
     bool contested = false;
-    if (end_ == all.opinion)
-      failure = failure_with_log([&](FileLog& log) { size = lengthen(log, all.sum >= kPersistent); });
+    if (end_ == all.opinion) failure = failure_with_log([&](FileLog& log) { lengthen(log, all.sum >= kPersistent); });
     if (!failure && group_.is_root() && all.sum % kPersistent != 0)
       failure = failure_of([&] { contested = is_contested(); });
-    const Group::Tally found = group_.meet({contested, size}, failure);
-    group_.meet(
-        {}, end_ == 0 ? std::nullopt : failure_with_log([&](FileLog& log) { log.record_file_size(found.opinion); }));
+    const Group::Tally found = group_.meet({contested}, failure);
+    group_.comm().reduce({reinterpret_cast<uint64_t*>(&result_), sizeof result_ / sizeof(uint64_t)}, MPI_MAX);
+    group_.meet({}, failure_with_log([&](FileLog& log) { record(log); }));
     if (found.sum != 0) drain_jointly(job_, group_, file_, {.end = kFirstBlock.end, .free_below = 0});
   }
 
@@ -65,20 +66,41 @@ class SizeAtClose {
       in_first_block_ = in_first_block_ || segment.live().meets(kFirstBlock);
       unwritten = unwritten || segment.unwritten().meets(kFirstBlock);
     }
-    if (unwritten) write_node_log(file_, log, {.range = kFirstBlock});
+    if (unwritten) write_node_log(file_, log, {.range = kFirstBlock, .known = kKnownToAll});
   }
 
-  // Returns the size that the file is sure to have. On a persistent medium, one that a power loss took back would pass
-  // for a truncation, and the present one may be another's unsynced work.
-  FileOffset lengthen(FileLog& log, bool must_persist) {
-    if (!must_persist && file_.real().status().size >= end_) return end_;
-    // Not by truncating, which would undo another handle's doing the same for a later end.
+  // By writing, since truncating would undo another handle's doing the same for a later end. On a persistent medium, a
+  // size that a power loss took back would pass for a truncation, and the present one may be another's unsynced work.
+  void lengthen(FileLog& log, bool must_persist) {
     const BufferedFile::OwnChange own_change(file_, log);
-    const Extent last_byte{end_ - 1, end_};
-    const bool allocated = file_.real().allocate(last_byte);
-    if (!allocated) write_node_log(file_, log, {.range = last_byte});
-    file_.secure_drained(must_persist);
-    return allocated ? end_ : std::min(end_, file_.real().status().size);
+    result_.old_end = file_.real().status().size;
+    anchor_ = last_bytes(log);
+    write_node_log(file_, log, {.range = anchor_, .known = kKnownToAll});
+    if (must_persist) file_.secure_drained(true);
+    const RealFile::Status status = file_.real().status();
+    result_.sure_size = std::min(end_, status.size);
+    result_.size = status.size;
+    result_.modified = status.modified;
+  }
+
+  // They lie in one piece.
+  Extent last_bytes(const FileLog& log) const {
+    const Extent tail{end_ - std::min(end_, kAnchorSize), end_};
+    Resolution resolution;
+    job_.holders().index(std::array{Holder::of(log)}, tail)->resolve(tail, resolution);
+    return resolution.pieces.empty() ? tail : Extent{resolution.pieces.back().offset, resolution.pieces.back().end()};
+  }
+
+  // Any node may later have to tell by itself whether the file is as the close has left it.
+  void record(FileLog& log) const {
+    if (result_.modified > log.entry().modified) {
+      log.entry().modified.raise(result_.modified);
+      if (DeferredWitnessEntry* witness = DeferredWitness(log).entry()) witness->size = result_.size;
+      job_.pool().medium().persist(log.entry().modified);
+    }
+    if (end_ == 0) return;
+    DeferredWitness(log).take_samples(file_.real(), result_.old_end, anchor_);
+    log.record_file_size(result_.sure_size);
   }
 
   // Each node has written its own bytes of the first block, in no particular order.
@@ -98,6 +120,14 @@ class SizeAtClose {
   std::optional<FileLog> log_;  // On a node's leader.
   FileOffset end_ = 0;          // Of the bytes that no earlier close has made room for.
   bool in_first_block_ = false;
+  Extent anchor_ = kNowhere;
+  // What lengthening has found. The greatest of each word counts.
+  struct {
+    uint64_t old_end = 0;
+    uint64_t sure_size = 0;
+    uint64_t size = 0;
+    uint64_t modified = 0;
+  } result_;
 };
 
 }  // namespace

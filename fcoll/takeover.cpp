@@ -4,6 +4,9 @@
 
 #include "fcoll/joint_drain.hpp"
 #include "fcoll/mending.hpp"
+#include "logstore/drain/node_by_node.hpp"
+#include "logstore/file/deferred_witness.hpp"
+#include "logstore/file/ledgers.hpp"
 
 namespace pmembb {
 namespace {
@@ -11,36 +14,60 @@ namespace {
 using Step = HolderStep;
 
 // What the root finds, and tells the others.
-enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs, kUnexplainedChange };
+enum Findings : uint64_t { kNoLogs, kOwnLogs, kInheritedLogs, kUnexplainedChange, kPartDrained };
 
 class Takeover {
  public:
   Takeover(Job& job, const Group& group, BufferedFile& file, Purpose purpose)
       : job_(job), group_(group), file_(file), purpose_(purpose), marks_(file.real()) {}
 
-  // `doubted` is the modification time that an earlier look could not explain.
-  Findings examine(std::optional<uint64_t> doubted) {
+  // `doubted` has a modification time that an earlier look could not explain.
+  Findings examine(const std::optional<RealFile::Status>& doubted) {
     locate();
     if (holder_ids_.empty()) return kNoLogs;
     job_.pool().expect_deferred_logs();
-    const std::vector<Holder> holders = Holders::reach(group_, holder_ids_);
-    entries_.resize(holder_ids_.size());
-    for (size_t i = 0; i < holder_ids_.size(); ++i) {
-      const Geometry& geometry = holders[i].geometry(job_.pool());
-      if (holder_ids_[i].slot < geometry.file_count)
-        holders[i].get(job_.pool(), geometry.file(holder_ids_[i].slot), &entries_[i]);
-    }
-    for (const Holder& holder : holders) holder.wait();
+    entries_ = job_.holders().entries(group_, holder_ids_);
     file_.real().revalidate();  // A stale size or time would pass for someone else's change.
     status_ = file_.real().status();
 
     bool inherited = census_.needs_mending();
     for (size_t i = 0; i < holder_ids_.size(); ++i)
       inherited = inherited || !exists(i) || entries_[i].job != job_.pool().job();
-    return inherited ? recover(doubted) : kOwnLogs;
+    if (inherited) return recover(doubted);
+    const auto explains = [&](const FileEntry& entry) {
+      return entry.polled.writers != 0 || explains_time(entry, status_.modified);
+    };
+    if (doubted || std::ranges::any_of(entries_, explains)) return kOwnLogs;
+    respect_posix_changes(job_.holders(), group_, file_);
+    return kUnexplainedChange;
   }
 
-  uint64_t modified() const { return status_.modified; }
+  const RealFile::Status& status() const { return status_; }
+  bool copied() const { return marks_.copied(); }
+
+  // Once a node has drained its part by itself and gone, the others must do the same. Returns whether they have.
+  bool finish_node_by_node() {
+    if (partial_ || !marks_.has_ledger_note()) return false;
+    if (!Ledgers(file_.real()).remove_those_of_members() && !census_.charters.empty()) {
+      marks_.remove_ledger_note();
+      return false;
+    }
+    if (census_.needs_mending()) census_.require_whole(file_.real(), marks_);
+    if (updated_) throw left_behind(file_.real().path(), kChangedBySomeoneElse);
+    // An undecided log never goes by itself, so all the evidence is still there. Commits go first, and stay as such.
+    const std::vector<LogReport> logs = call(Step::kDescribe);
+    std::array<std::vector<HolderId>, 2> by_verdict;
+    for (size_t i = 0; i < logs.size(); ++i) {
+      if (is_undecided(logs[i].state)) by_verdict.at(commits(logs[i], logs) ? 1 : 0).push_back(holder_ids_[i]);
+    }
+    for (const auto& [ids, event] : {std::pair(by_verdict[0], LogEvent::kAbort),
+                                     {by_verdict[1], LogEvent::kCommit},
+                                     {by_verdict[1], LogEvent::kConclude}}) {
+      job_.holders().call(group_, file_, ids, {Step::kDecide, static_cast<uint64_t>(event)});
+    }
+    call(Step::kDrainByItself);
+    return true;
+  }
 
   // Once the file grows again, nothing would show that it had been truncated.
   bool truncated() {
@@ -59,7 +86,7 @@ class Takeover {
   }
 
   void adopt() {
-    call(Step::kAdopt, purpose_ == Purpose::kOperator);
+    call(Step::kAdopt, is_operator());
     std::vector<HolderId> missing;
     std::vector<uint64_t> tokens = census_.departed;
     for (size_t i = 0; i < holder_ids_.size(); ++i) {
@@ -70,15 +97,14 @@ class Takeover {
       if (std::ranges::find(tokens, mark.token) != tokens.end()) Marks::remove(file_.real(), mark);
     }
     job_.holders().strike_off(group_, file_, census_, tokens);
+    if (updated_) keep_first_block(job_.holders(), group_, file_);
   }
 
   // Returns whether the logs must be examined again.
   bool mend_members(bool& unprotected) {
     if (census_.charters.empty() || (in_use_elsewhere_ && !census_.needs_mending())) return false;
     const bool restores = purpose_ == Purpose::kProgram;
-    const Mending goal = restores                         ? Mending::kRestore
-                         : purpose_ == Purpose::kOperator ? Mending::kRebuild
-                                                          : Mending::kInherit;
+    const Mending goal = restores ? Mending::kRestore : is_operator() ? Mending::kRebuild : Mending::kInherit;
     const auto failure = failure_of([&] { unprotected = !mend(job_.holders(), file_, goal).restored && restores; });
     // Logs that lack nothing can be used without agents.
     if (failure && (failure->cause() != Cause::kUnreachable || census_.needs_mending())) throw Error(*failure);
@@ -89,6 +115,7 @@ class Takeover {
   const std::vector<HolderId>& holder_ids() const { return holder_ids_; }
 
  private:
+  bool is_operator() const { return purpose_ == Purpose::kOperator || purpose_ == Purpose::kOperatorOfNode; }
   bool exists(size_t i) const { return entries_[i].token == holder_ids_[i].token; }
   std::vector<LogReport> call(Step step, uint64_t argument = 0) {
     std::vector<LogReport> reports;
@@ -103,10 +130,31 @@ class Takeover {
     holder_ids_ = census_.all;
     if (purpose_ == Purpose::kBystander && census_.needs_mending())
       throw Error(Cause::kFileInUse, "the logs of {} must be rebuilt first", quote(file_.real().path()));
-    if (census_.can_be_made_whole() || drains_independently()) return;
-    if (!marks_.charters().empty())
+    // To a node by itself, the others are only yet to come.
+    const bool may_give_up_nodes = purpose_ != Purpose::kOperatorOfNode;
+    if (drains_by_itself() || (may_give_up_nodes && census_.can_be_made_whole()) || drains_independently()) return;
+    if (may_give_up_nodes && !marks_.charters().empty())
       throw too_many_losses(job_.holders(), group_, file_, group_.nodes(), census_, marks_);
     census_.require_whole(file_.real(), marks_);
+  }
+
+  bool drains_by_itself() {
+    if (purpose_ != Purpose::kOperatorOfNode || census_.whole()) return false;
+    std::vector<HolderId> own;
+    for (const FileLog& log : FileLog::all(job_.pool())) {
+      if (log.holds_bursts() || !file_.real().is(log.id()) || !marks_.lead_to(log)) continue;
+      if (log.state() == LogState::kLeaving) continue;
+      if (log.live() && !can_drain_by_itself(log, marks_)) {
+        throw Error(Cause::kFileInUse,
+                    "the job that wrote {} ended in the middle of a joint step of its nodes. Run 'pmembb drain' under "
+                    "mpiexec with one rank on each",
+                    quote(file_.real().path()));
+      }
+      own.push_back({job_.cluster().node(), log.slot(), log.token()});
+    }
+    if (own.empty()) return false;
+    holder_ids_ = std::move(own);
+    return partial_ = by_itself_ = true;
   }
 
   // A job that ends cleanly notes which logs overlap no other. Those can be drained one node at a time.
@@ -115,11 +163,12 @@ class Takeover {
       const FileLog log(job_.pool(), holder_id.slot, holder_id.token);
       return holder_id.node == job_.cluster().node() && log.exists() && log.entry().independent != 0;
     };
-    partial_ = purpose_ == Purpose::kOperator && !holder_ids_.empty() && std::ranges::all_of(holder_ids_, independent);
+    partial_ =
+        is_operator() && !census_.whole() && !holder_ids_.empty() && std::ranges::all_of(holder_ids_, independent);
     return partial_;
   }
 
-  Findings recover(std::optional<uint64_t> doubted) {
+  Findings recover(const std::optional<RealFile::Status>& doubted) {
     const std::vector<LogReport> logs = call(Step::kDescribe);
     bool explained = marks_.explain_time(status_.modified);
     bool holds_data = false;
@@ -135,22 +184,53 @@ class Takeover {
       holds_data =
           holds_data || (log.state != LogState::kLeaving && (committed ? log.has_later_segments : log.has_segments));
     }
-    if (!explained && holds_data) return doubted == status_.modified ? set_aside() : kUnexplainedChange;
+    if (!explained && holds_data) {
+      if (!doubted || doubted->modified != status_.modified) return kUnexplainedChange;
+      const OutsideChange change = judge(logs, *doubted);
+      if (change == OutsideChange::kRewrite) return set_aside();
+      updated_ = change == OutsideChange::kFirstBlock;
+    }
     if (partial_) Marks::add_working_note(file_.real(), job_.pool().id());
     call(Step::kRecover);
-    return kInheritedLogs;
+    if (!by_itself_) return kInheritedLogs;
+    call(Step::kDrainByItself);
+    return kPartDrained;
+  }
+
+  OutsideChange judge(std::span<const LogReport> logs, const RealFile::Status& status) {
+    if (std::ranges::any_of(logs, [](const LogReport& log) { return is_undecided(log.state); }))
+      return OutsideChange::kRewrite;
+    const auto was_killed = [&](const FileLog& log) {
+      const DeferredWitnessEntry* witness = DeferredWitness(log).entry();
+      return witness != nullptr && witness->ended_cleanly == 0 &&
+             status.modified + kLongestOwnChange > log.entry().modified;
+    };
+    // The evidence for another node's last change is in that node's pool.
+    const bool is_other_nodes = partial_ && std::ranges::all_of(job_.holders().local_logs(holder_ids_), was_killed) &&
+                                marks_.explain_time_by_activity(status.modified);
+    const OutsideChange change = judge_change(job_.holders(), group_, file_, holder_ids_, entries_, status,
+                                              is_other_nodes ? Doubt::kFavoursTheLogs : Doubt::kFavoursTheFile);
+    if (!partial_ || change != OutsideChange::kFirstBlock) return change;
+    // Only all the logs together can give the first block up.
+    return is_other_nodes ? OutsideChange::kHarmless : OutsideChange::kRewrite;
   }
 
   Findings set_aside() {
-    if (purpose_ != Purpose::kProgram) {
-      throw left_behind(file_.real().path(), "has been changed by someone else since its job ended");
+    if (purpose_ == Purpose::kBystander) throw left_behind(file_.real().path(), kChangedBySomeoneElse);
+    if (partial_) {
+      throw Error(
+          Cause::kFileInUse,
+          "{} may have been changed by someone else since its job ended, which this node cannot tell by itself. "
+          "Run 'pmembb drain' under mpiexec with one rank on each of the job's nodes",
+          quote(file_.real().path()));
     }
-    call(Step::kSetAside);
-    marks_.remove_all();
-    warn(
-        fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
-                    "replayed, and stays until 'pmembb discard'",
-                    quote(file_.real().path())));
+    set_logs_aside(job_.holders(), group_, file_, holder_ids_, false);
+    if (purpose_ == Purpose::kProgram) {
+      warn(
+          fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "
+                      "replayed, and stays until 'pmembb discard'",
+                      quote(file_.real().path())));
+    }
     holder_ids_.clear();
     return kNoLogs;
   }
@@ -165,6 +245,8 @@ class Takeover {
   std::vector<FileEntry> entries_;
   RealFile::Status status_{};
   bool partial_ = false;
+  bool by_itself_ = false;
+  bool updated_ = false;           // Someone has changed the first block, and nothing else of the logs' bytes.
   bool in_use_elsewhere_ = false;  // Another job that is running has some of the logs.
 };
 
@@ -205,24 +287,25 @@ Error left_behind(const std::string& path, std::string_view what_happened) {
           quote(path), what_happened};
 }
 
-bool explains_time(const FileEntry& entry, uint64_t modified) {
-  return modified == entry.modified || (entry.rebooted != 0 && modified < entry.modified) ||
-         (entry.own_changes != 0 && modified < entry.own_change_began + kLongestOwnChange);
-}
-
-Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
+Takings take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
   const auto examine = [&] {
     // A job may change the file and end in the middle of a look. The next look then finds that change on record.
-    for (std::optional<uint64_t> doubted; group.is_root(); doubted = takeover->modified()) {
+    for (std::optional<RealFile::Status> doubted; group.is_root(); doubted = takeover->status()) {
       found = takeover.emplace(job, group, file, purpose).examine(doubted);
       if (found != kUnexplainedChange) break;
     }
   };
-  auto failure = failure_of(examine);
-  found = group.meet({.sum = found}, failure).sum;
-  if (found == kNoLogs) return Inheritance::kNothing;
+  auto failure = failure_of([&] {
+    examine();
+    if (found == kInheritedLogs && takeover->finish_node_by_node()) examine();
+  });
+  const Group::Tally told = group.meet({.sum = found, .opinion = takeover && takeover->copied()}, failure);
+  const bool copied = told.opinion != 0;
+  found = told.sum;
+  if (found == kNoLogs) return {Inheritance::kNothing, copied};
+  if (found == kPartDrained) return {Inheritance::kPartDrained, copied};
   job.pool().expect_deferred_logs();
   bool unprotected = false;
   if (found == kInheritedLogs) {
@@ -243,9 +326,10 @@ Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose 
   bool truncated = false;
   failure = failure_of([&] { truncated = takeover && takeover->truncated(); });
   const Group::Tally due = group.meet({.sum = truncated, .opinion = unprotected && found != kNoLogs}, failure);
-  if (due.sum != 0) drain_jointly(job, group, file, {.salvage = purpose == Purpose::kOperator});
+  if (due.sum != 0)
+    drain_jointly(job, group, file, {.salvage = purpose != Purpose::kProgram && purpose != Purpose::kBystander});
   if (due.sum == 0 && due.opinion != 0) drain_for_safety(job, group, file);
-  return takeover && takeover->partial() ? Inheritance::kPart : Inheritance::kWhole;
+  return {takeover && takeover->partial() ? Inheritance::kPart : Inheritance::kWhole, copied};
 }
 
 void reclaim_empty_logs(Job& job) {

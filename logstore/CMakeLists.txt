@@ -8,7 +8,8 @@ add_library(pmembb_logstore STATIC
   index/resolve.cpp index/scope.cpp
   file/buffered_file.cpp file/file_system.cpp file/marks.cpp file/real_file.cpp file/striping.cpp file/witness.cpp
   file/cache_load.cpp file/client_caches.cpp file/find_file.cpp file/file_mapping.cpp file/write_batch.cpp
-  drain/burst_drain.cpp drain/burst_timer.cpp drain/node_drain.cpp
+  file/deferred_witness.cpp file/ledger.cpp file/ledgers.cpp file/lost_file.cpp file/side_folder.cpp
+  drain/burst_drain.cpp drain/burst_timer.cpp drain/node_by_node.cpp drain/node_drain.cpp
   drain/pace.cpp drain/range_writer.cpp drain/reclaim.cpp drain/shared_drain.cpp)
 target_link_libraries(pmembb_logstore PUBLIC
   pmembb_base absl::flat_hash_map PkgConfig::isal PkgConfig::pmem Threads::Threads aio)

@@ -20,6 +20,8 @@ uint64_t Handle::checked_file_bytes(const Access& access) const {
     require_writable();
   } else if (has_mode(MPI_MODE_WRONLY)) {
     throw Error(Cause::kAccess, "{} is open only for writing", quote(name_));
+  } else if (is_incomplete_copy_) {
+    throw incomplete_copy(*real_);
   }
   if (access.pointer != Pointer::kShared) require_seekable();
   if (view_.empty() && access.direction == Direction::kRead) return 0;

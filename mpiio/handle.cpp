@@ -52,8 +52,9 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
     link_to_delete_ = canonical_path(path.parent_path() / ".") / path.filename();
   }
   adopt(agreed_hints_);
-  if (take_over(job, group_, *file_, Purpose::kProgram) == Inheritance::kNothing)
-    reader_.begin_without_logs(news, !writable());
+  const Takings takings = take_over(job, group_, *file_, Purpose::kProgram);
+  if (takings.inheritance == Inheritance::kNothing) reader_.begin_without_logs(news, !writable());
+  if (takings.copied) open_copy();
   if (job.cluster().spans_nodes() && group_.leads_node() && job.pool().knows_of_deferred_logs()) {
     failure_of([&] {
       if (file_->log()) job.background().share(*file_);
@@ -71,6 +72,18 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
   }
   if (hints_.settings().prefetch) job.cache().prefetch(group_, *real_, hints_.settings().cache);
   count_pending();
+}
+
+// A program that creates the file may replace it. It must not read it until it has.
+void Handle::open_copy() {
+  is_incomplete_copy_ = true;
+  if (!has_mode(MPI_MODE_CREATE) || has_mode(MPI_MODE_APPEND)) group_.at_root([&] { throw incomplete_copy(*real_); });
+  if (has_mode(MPI_MODE_WRONLY)) accept_copy();
+}
+
+void Handle::accept_copy() {
+  group_.at_root([&] { Marks::fresh(*real_).accept_copy(); });
+  is_incomplete_copy_ = false;
 }
 
 std::unique_lock<std::mutex> Handle::exclude_threads() {
@@ -101,6 +114,7 @@ void Handle::set_size(MPI_Offset size) {
       reader_.forget();
       return reader_.has_deferred_logs() ? std::optional(reader_.logged_end()) : std::nullopt;
     });
+    if (is_incomplete_copy_ && size == 0) accept_copy();
     forget_others();
     count_pending();
   });

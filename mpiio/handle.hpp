@@ -85,6 +85,8 @@ class Handle {
   std::unique_lock<std::mutex> exclude_threads();
   bool has_mode(int mode) const { return (mode_ & mode) != 0; }
   bool writable() const { return !has_mode(MPI_MODE_RDONLY); }
+  void open_copy();
+  void accept_copy();
   void require_writable() const;
   void require_seekable() const;
   void check_resize(MPI_Offset size) const;
@@ -183,6 +185,7 @@ class Handle {
   uint64_t position_ = 0;
   bool atomic_ = false;
   bool has_synced_ = false;
+  bool is_incomplete_copy_ = false;
   uint32_t losses_ = 0;                  // That the sets of the group's nodes cover.
   uint32_t refused_losses_ = 0;          // That no sets can be had for.
   bool may_have_deferred_logs_ = false;  // On any of the group's nodes, as of the last `enter_ending_bursts`.

@@ -6,6 +6,22 @@
 namespace pmembb {
 namespace {
 
+// One name may have stale logs, of earlier files or of earlier contents, beside the one that its file leads to. The
+// first discard takes only those. Returns whether it has spared any.
+bool keep_only_stale(std::vector<FileLog>& logs, const std::string& path) {
+  std::vector<FileLog> stale;
+  failure_of([&] {
+    const auto real = RealFile::open(path, O_RDONLY);
+    const Marks marks = Marks::fresh(*real);
+    for (const FileLog& log : logs) {
+      if (!log.holds_bursts() && !(log.live() && real->is(log.id()) && marks.lead_to(log))) stale.push_back(log);
+    }
+    if (marks.empty()) stale.clear();
+  });
+  if (!stale.empty()) logs = stale;
+  return !stale.empty();
+}
+
 Json discard(Pool& pool, const std::vector<std::string>& paths) {
   FileTable table(pool, false);
   Json files = Json::array();
@@ -13,9 +29,12 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
     uint64_t cached = 0;
     failure_of([&] { cached = drop_cached(pool, cache_key_of_file(RealFile::open(path, O_RDONLY)->id())); });
     if (cached != 0) files.push_back({{"path", path}, {"bytes_uncached", cached}});
-    for (FileLog& log : FileLog::all(pool)) {
-      if (!is_log_of(log, path)) continue;
+    std::vector<FileLog> logs = FileLog::all(pool);
+    std::erase_if(logs, [&](const FileLog& log) { return !is_log_of(log, path); });
+    const bool only_stale = keep_only_stale(logs, path);
+    for (FileLog& log : logs) {
       Json& result = files.emplace_back(Json{{"path", path}, {"bytes_discarded", 0}});
+      if (only_stale) result["only_stale"] = true;
       const DrainLock lock = DrainLock::take(log);
       if (log.in_use_by_running_job()) {
         result["error"] = fmt::format("{} is in use by a running job", quote(path));
@@ -34,7 +53,8 @@ Json discard(Pool& pool, const std::vector<std::string>& paths) {
   return {{"files", files}};
 }
 
-// Other nodes' logs are never replayed once their marks are gone. Returns where they are.
+// Other nodes' logs are never replayed once their marks are gone. Returns where they are, and null for the marks of a
+// file that this one is a copy of.
 Json remove_marks(const std::string& path) {
   Json places = Json::array();
   std::unique_ptr<RealFile> real;
@@ -45,6 +65,7 @@ Json remove_marks(const std::string& path) {
   const Marks marks(*real);
   for (const LogAddress& mark : marks.logs()) places.push_back(marks.location(mark));
   for (const CharterMark& mark : marks.charters()) places.push_back(marks.location(mark));
+  if (marks.copied()) places.push_back(nullptr);
   marks.remove_all();
   return places;
 }
@@ -61,7 +82,7 @@ bool discard_command(const Arguments& arguments) {
     for (const Json& pool : pools) {
       for (const Json& file : pool.value("files", Json::array())) {
         found = found || file["path"] == path;
-        refused = refused || (file["path"] == path && file.contains("error"));
+        refused = refused || (file["path"] == path && (file.contains("error") || file.contains("only_stale")));
       }
     }
     const Json places = refused ? Json::array() : remove_marks(path);
@@ -78,10 +99,15 @@ bool discard_command(const Arguments& arguments) {
       const std::string name = quote(file["path"].get<std::string>());
       if (file.contains("error")) continue;
       if (file.contains("bytes_discarded"))
-        fmt::print("{}: discarded {}\n", name, format_bytes(file["bytes_discarded"]));
+        fmt::print("{}: discarded {}{}\n", name, format_bytes(file["bytes_discarded"]),
+                   file.contains("only_stale") ? " of a stale log, and kept the file's present data" : "");
       if (file.contains("bytes_uncached"))
         fmt::print("{}: dropped {} from the cache\n", name, format_bytes(file["bytes_uncached"]));
       for (const Json& place : file.value("marks_removed", Json::array())) {
+        if (place.is_null()) {
+          fmt::print("{}: accepted the copy as it is\n", name);
+          continue;
+        }
         fmt::print("{}: gave up the log at {}; discard it there too, to free its space\n", name,
                    quote(place.get<std::string>()));
       }

@@ -35,9 +35,10 @@ Json drain_pools(Job& job, Communicator comm, const Arguments& arguments) {
     return [bar = std::make_shared<ProgressBar>(group.is_root() && !arguments.json)](double done) { bar->show(done); };
   };
   Json result{{"files", Json::array()}};
-  for (const RescuedFile& file : rescue(job, group, {arguments.files, arguments.into, new_bar})) {
+  for (const RescuedFile& file : rescue(job, group, {arguments.files, arguments.into, !is_under_mpiexec(), new_bar})) {
     Json& listed = result["files"].emplace_back(Json{{"path", file.path}, {"bytes_drained", file.bytes_drained}});
     if (!file.error.empty()) listed["error"] = file.error;
+    if (!file.note.empty()) listed["note"] = file.note;
   }
   const auto damage = failure_of([&] { group.together([&] { job.pool().require_sound_tables(); }); });
   if (damage) result["error"] = damage->what();
@@ -72,7 +73,8 @@ bool print(const Json& pools, const Arguments& arguments) {
   return print_report(pools, arguments.json, [](const Json& pool) {
     for (const Json& file : pool["files"]) {
       if (file.contains("error")) continue;
-      fmt::print("{}: drained {}\n", quote(file["path"].get<std::string>()), format_bytes(file["bytes_drained"]));
+      fmt::print("{}: drained {}{}\n", quote(file["path"].get<std::string>()), format_bytes(file["bytes_drained"]),
+                 file.contains("note") ? "; " + file["note"].get<std::string>() : "");
     }
   });
 }

@@ -38,7 +38,7 @@ void drain_bursts_now(BufferedFile& file, FileLog log, const std::function<FileO
   const FileOffset end = log.live() ? wanted_end() : 0;
   if (end == 0) return;
   drain_with(file, log, end, [&] {
-    const BufferedFile::OwnChange own_change(file);
+    const BufferedFile::OwnChange own_change(file, file.log(), BufferedFile::OwnChange::Known::kToThisNode);
     const uint64_t cut = log.seal();
     if (!write_with_helpers(file, log, cut, end)) return write_node_log(file, log, {.range = {0, end}});
     log.advance(cut, end);

@@ -34,7 +34,7 @@ bool write_node_log(BufferedFile& file, FileLog& log, const NodeDrain& drain) {
     FileOffset size = size_recorded ? file.real().status().size : kEndOfLog;
     index.limit_to_file_size(size);
 
-    BufferedFile::OwnChange own_change(file, log.holds_bursts() ? file.log() : log);
+    BufferedFile::OwnChange own_change(file, log.holds_bursts() ? file.log() : log, drain.known);
     RangeWriter writer(file, index, drain.block_size);
     int small_writes = 0;
     bool truncated = false;

@@ -18,6 +18,7 @@ struct NodeDrain {
   // Stops at the first scatter of small pieces, whose neighbours may be yet to come.
   bool dense_only = false;
   bool synced = false;
+  BufferedFile::OwnChange::Known known = BufferedFile::OwnChange::Known::kToThisNode;
   uint64_t block_size = kDefaultBlockSize;
   // Asked before each write. Returning false ends the drain there.
   RangeWriter::Gate proceed;

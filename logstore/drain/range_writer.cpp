@@ -24,6 +24,10 @@ bool RangeWriter::request(Block& block, Extent rest, const Pattern& stripes) {
     std::erase_if(resolution.pieces,
                   [&](const Piece& piece) { return piece.end() <= index_.segment(piece.segment).written_below; });
   }
+  if (only_this_node_) {
+    std::erase_if(resolution.pieces,
+                  [&](const Piece& piece) { return index_.holder_of(piece.segment).remote != nullptr; });
+  }
   const uint64_t fetched = block.payloads.request(resolution.pieces);
   file_.counters().add(kBytesReadRemotely, fetched);
   has_fetched_ = has_fetched_ || fetched != 0;
@@ -52,6 +56,18 @@ FileOffset RangeWriter::write(const Extent& range, const Gate& gate, const Patte
     }
   }
   send_batch();
+  return range.end;
+}
+
+FileOffset RangeWriter::write_in_steps(const Extent& range, const Gate& gate, const std::function<void()>& refresh,
+                                       const Pattern& stripes) {
+  if (index_.set_scope(range, kNowhere)) refresh();
+  for (Extent step, rest = range; !rest.empty(); rest.first = step.end) {
+    step = index_.affordable_part(rest, block_size_);
+    if (index_.focus(step)) refresh();
+    index_.load_scope();
+    if (const FileOffset reached = write(step, gate, stripes); reached < step.end) return reached;
+  }
   return range.end;
 }
 

@@ -24,6 +24,12 @@ class RangeWriter {
 
   // Writes what lies in `stripes` of the range. Returns the offset below which that is done.
   FileOffset write(const Extent& range, const Gate& gate, const Pattern& stripes = {0, kEndOfLog});
+  // The same for a range that may be too much for the index at once. It makes the range the index's scope, and calls
+  // `refresh` whenever the index needs that.
+  FileOffset write_in_steps(const Extent& range, const Gate& gate, const std::function<void()>& refresh,
+                            const Pattern& stripes = {0, kEndOfLog});
+  // From now on, bytes whose latest record is another node's are left to that node.
+  void leave_out_other_nodes() { only_this_node_ = true; }
   bool has_fetched() const { return has_fetched_; }
   // To be called once the bytes have been written back. Throws if another thread was told of a failure to do so.
   void require_nothing_lost() const;
@@ -43,6 +49,7 @@ class RangeWriter {
   FileIndex& index_;
   const uint64_t block_size_;
   const uint64_t earlier_failures_ = file_.write_back_failures();
+  bool only_this_node_ = false;
   bool has_fetched_ = false;  // From other nodes.
   std::array<Block, 2> blocks_;
   WriteBatch batch_;

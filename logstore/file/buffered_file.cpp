@@ -3,12 +3,14 @@
 #include <filesystem>
 
 #include "base/host.hpp"
+#include "logstore/file/deferred_witness.hpp"
 #include "logstore/log/membership.hpp"
 #include "logstore/log/roster.hpp"
 
 namespace pmembb {
 
-BufferedFile::OwnChange::OwnChange(BufferedFile& file, const std::optional<FileLog>& log) : file_(file), log_(log) {
+BufferedFile::OwnChange::OwnChange(BufferedFile& file, const std::optional<FileLog>& log, Known known)
+    : file_(file), log_(log), known_(known) {
   if (!log_) return;
   log_->entry().own_changes.add(1);
   announce();
@@ -20,8 +22,13 @@ void BufferedFile::OwnChange::renew() {
 
 // Persistent before the change itself. Even if this log has nothing durable, other nodes' logs rely on it.
 void BufferedFile::OwnChange::announce() {
-  log_->entry().own_change_began = nanoseconds(CLOCK_REALTIME);
+  const uint64_t now = log_->entry().own_change_began = nanoseconds(CLOCK_REALTIME);
   file_.pool().medium().persist(log_->entry().own_changes);
+  if (known_ == Known::kToAll || file_.real().writers() == RealFile::Writers::kThisNode || !log_->enrolled()) return;
+  DeferredWitnessEntry* witness = DeferredWitness(*log_).entry();
+  if (witness == nullptr || now - witness->noted_at < kLongestOwnChange / 4) return;
+  witness->noted_at = now;
+  failure_of([&] { Marks::renew_activity_note(file_.real()); });  // Without it, a drain may need all the nodes.
 }
 
 BufferedFile::OwnChange::~OwnChange() {
@@ -44,8 +51,9 @@ BufferedFile::OwnChange::~OwnChange() {
 void BufferedFile::record_modified(const FileLog& log) const {
   Word& recorded = log.entry().modified;
   const uint64_t before = recorded;
-  const uint64_t modified = real_->status().modified;
-  if (!real_->writable() || !recorded.replace(before, modified)) recorded.raise(modified);
+  const RealFile::Status status = real_->status();
+  if (!real_->writable() || !recorded.replace(before, status.modified)) recorded.raise(status.modified);
+  if (DeferredWitnessEntry* witness = DeferredWitness(log).entry()) witness->size = status.size;
 }
 
 void BufferedFile::count_handles(int change) {
@@ -82,6 +90,7 @@ std::optional<FileLog> BufferedFile::take_log() {
     log = this->log();
     if (!log) log = FileLog::find_or_create(pool_, real_->id(), real_->path(), 0);
   } while (log && !log->add_writers(1));
+  if (log) DeferredWitness(*log).begin(*real_);
   return log;
 }
 
@@ -90,6 +99,7 @@ std::optional<FileLog> BufferedFile::begin_writing(DrainMode mode, const std::fu
   if (!log) return std::nullopt;
   log->entry().mode = static_cast<uint64_t>(mode);
   log->entry().independent = 0;
+  if (DeferredWitnessEntry* witness = DeferredWitness(*log).entry()) witness->ended_cleanly = 0;
   const auto failure = failure_of([&] {
     log->register_user();
     // One rank does it for the node.

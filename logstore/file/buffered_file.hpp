@@ -19,8 +19,11 @@ class BufferedFile {
   // Brackets a change of ours to the real file, so that recovery can tell it from someone else's.
   class OwnChange {
    public:
+    // Whether the file's other logs come to know of it too.
+    enum class Known { kToAll, kToThisNode };
+
     explicit OwnChange(BufferedFile& file) : OwnChange(file, file.log()) {}
-    OwnChange(BufferedFile& file, const std::optional<FileLog>& log);
+    OwnChange(BufferedFile& file, const std::optional<FileLog>& log, Known known = Known::kToAll);
     OwnChange(const OwnChange&) = delete;
     ~OwnChange();
 
@@ -32,6 +35,7 @@ class BufferedFile {
 
     BufferedFile& file_;
     std::optional<FileLog> log_;
+    const Known known_;
   };
 
   // Asks a follower's home to strike it off, and returns whether it has.

@@ -35,6 +35,7 @@ constexpr FileSystem coherent(const char* name, const char* source) {
 constexpr FileSystem local(const char* name, bool gains_from_allocating = false) {
   FileSystem facts = coherent(name, "one kernel keeps its only cache");
   facts.coherent_mappings = true;
+  facts.lasting_handles = true;
   facts.remote = false;
   facts.gains_from_allocating = gains_from_allocating;
   return facts;
@@ -66,7 +67,7 @@ constexpr FileSystem kNfs{.name = "NFS",
 
 // Lustre 2.17, lustre/llite. Locks keep pages and attributes coherent. Errors: ll_flush. Attributes: the client's mount
 // option, in xattr_type_filter. Times: ll_update_inode. Inode numbers: cl_fid_build_ino. Layout: ll_getxattr_lov.
-// Mappings: vvp_io_fault_start takes the same locks, and losing one unmaps its pages.
+// Mappings: vvp_io_fault_start takes the same locks, and losing one unmaps its pages. Handles: ll_iget_for_nfs.
 constexpr FileSystem kLustre{.name = "Lustre",
                              .caches = Caches::kAgree,
                              .partial_pages_safe = true,
@@ -74,6 +75,7 @@ constexpr FileSystem kLustre{.name = "Lustre",
                              .identity = Identity::kNumbersAreUnique,
                              .locks_by_target = true,
                              .coherent_mappings = true,
+                             .lasting_handles = true,
                              .source = "the source of Lustre's client"};
 
 // BeeGFS 8.3, client_module. Buffers: FhgfsOpsHelper_writeCached and __FhgfsOps_flush. Attributes: each client's

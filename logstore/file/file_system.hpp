@@ -44,6 +44,8 @@ struct FileSystem {
   bool stale_end = false;
   // A shared mapping shows every change as soon as a read would, and reading through it allocates nothing.
   bool coherent_mappings = false;
+  // The kernel can look a file up by its handle, and calls the handle stale only once the file has been deleted.
+  bool lasting_handles = false;
   bool remote = true;                  // What this node has not cached costs a round trip to a server.
   bool gains_from_allocating = false;  // Before a large write.
   const char* source = "none, so it gets the most cautious answers";

@@ -7,12 +7,11 @@
 #include <sys/xattr.h>
 
 #include <climits>
-#include <filesystem>
 #include <set>
 
 #include "base/error.hpp"
-#include "base/folder.hpp"
 #include "base/system_call.hpp"
+#include "logstore/file/ledgers.hpp"
 #include "logstore/log/membership.hpp"
 
 namespace pmembb {
@@ -26,12 +25,9 @@ constexpr const char* kSignpost = "user.pmembb.beside";
 // Added to the time in a working note.
 constexpr uint64_t kWorking = uint64_t{1} << 63;
 
-std::string folder_of(const RealFile& file) {
-  return std::filesystem::path(file.path()).replace_filename(fmt::format(".pmembb-{:x}", file.id().inode));
-}
-
-// Tells this file's marks from those of an original that it was copied from, or of an earlier user of its inode.
-uint32_t tag_of(const FileId& id) { return crc32c(&id, offsetof(FileId, device)); }
+// No log has these tokens, so they serve as the names of two notes.
+constexpr uint64_t kActivityNote = 0;
+constexpr uint64_t kLedgerNote = 1;
 
 std::string name_with(const RealFile& file, const std::vector<uint64_t>& fields) {
   return fmt::format("{}{:x}.{:x}", kPrefix, tag_of(file.id()), fmt::join(fields, "."));
@@ -40,7 +36,7 @@ std::string name_with(const RealFile& file, const std::vector<uint64_t>& fields)
 // Where a mark is in two places, its attribute ends with this, and counts only once the file has left the folder
 // behind. A client without attributes can then remove the mark.
 uint64_t digest_of_folder(const RealFile& file) {
-  const std::string folder = folder_of(file);
+  const std::string folder = SideFolder(file).path();
   return crc32c(folder.data(), folder.size());
 }
 
@@ -72,13 +68,6 @@ std::vector<std::string> list_attributes(const RealFile& file) {
   return names;
 }
 
-std::vector<std::string> list_folder(const RealFile& file) {
-  std::vector<std::string> names;
-  file.revalidate_names();
-  for_each_name(folder_of(file), [&](std::string_view name) { return names.emplace_back(name), true; });
-  return names;
-}
-
 // Returns 0 or an errno value.
 template <typename Change>
 int change_attribute(const RealFile& file, Change&& change) {
@@ -90,34 +79,13 @@ bool set_attribute(const RealFile& file, const std::string& name, const std::str
   return change_attribute(file, set) == 0;
 }
 
-bool add_to_folder(const RealFile& file, const std::string& name, const std::string& value) {
-  const std::string folder = folder_of(file);
-  // Another node may remove the folder, with its last mark, between these two steps.
-  while (mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) {
-    const Descriptor inside = Descriptor::open(folder, O_DIRECTORY | O_NOFOLLOW);
-    const Descriptor mark(inside ? openat(inside.get(), name.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)
-                                 : -1);
-    if (!mark && errno == ENOENT) continue;
-    if (!mark) break;
-    // The name is the mark. The text only helps people, so a full disk may cut it short.
-    std::ignore = write(mark.get(), value.data(), value.size());
-    if (fsync(inside.get()) != 0 && errno != EINVAL) break;
-    file.publish_names(folder);
-    return true;
-  }
-  return false;
-}
-
 void remove_name(const RealFile& file, const std::string& name) {
   const int reason = change_attribute(file, [&](int number) { return fremovexattr(number, name.c_str()); });
   if (reason == 0 && file.file_system().uniform_attributes) return;
   if (reason != 0 && reason != ENODATA && reason != ENOTSUP && reason != EACCES && reason != EPERM) {
     if (!file.deleted_elsewhere(reason)) throw Error::system("cannot remove pmembb's mark from", file.path(), reason);
   }
-  const std::string folder = folder_of(file);
-  if (unlink(fmt::format("{}/{}", folder, name).c_str()) == 0) {
-    rmdir(folder.c_str());
-  } else if (!means_absent(errno) || reason == EACCES || reason == EPERM) {
+  if (!SideFolder(file).remove(name) && (!means_absent(errno) || reason == EACCES || reason == EPERM)) {
     throw Error::system("cannot remove pmembb's mark from", file.path(), means_absent(errno) ? reason : errno);
   }
 }
@@ -132,9 +100,9 @@ bool lacks_attributes(const RealFile& file) {
 
 bool add_name(const RealFile& file, const std::string& name, const std::string& value) {
   // Some clients may see only the folder.
-  if (!file.file_system().uniform_attributes) return add_to_folder(file, name, value);
+  if (!file.file_system().uniform_attributes) return SideFolder(file).add(name, value);
   if (set_attribute(file, name, value)) return true;
-  if (!add_to_folder(file, name, value)) return false;
+  if (!SideFolder(file).add(name, value)) return false;
   // If there is no room even for the signpost, whoever removes another mark puts it up.
   if (set_attribute(file, kSignpost) || lacks_attributes(file) || !list_attributes(file).empty()) return true;
   remove_name(file, name);
@@ -156,26 +124,37 @@ CharterMark Marks::Name::charter() const {
   return mark;
 }
 
+std::pair<uint64_t, Marks::Name> Marks::parse(const std::string& text) {
+  std::vector<uint64_t> fields;
+  if (!text.starts_with(kPrefix)) return {};
+  for (const absl::string_view part : absl::StrSplit(text.c_str() + kPrefix.size(), '.')) {
+    if (uint64_t field = 0; absl::SimpleHexAtoi(part, &field)) fields.push_back(field);
+  }
+  if (fields.empty()) return {};
+  return {fields[0], {text, {fields.begin() + 1, fields.end()}}};
+}
+
+bool Marks::is_own_tag(uint64_t tag) const { return tag == tag_of(file_->id()) || tag == tag_of(file_->former_id()); }
+
 Marks::Marks(const RealFile& file, Search search) : file_(&file) {
   if (search == Search::kNone) return;
   std::vector<std::string> texts = list_attributes(file);
   signposted_ = std::ranges::find(texts, kSignpost) != texts.end();
+  for (const std::string& text : texts) {
+    if (auto [tag, name] = parse(text); !name.fields.empty() && !is_own_tag(tag)) foreign_.push_back(std::move(name));
+  }
   if (search == Search::kThorough || !texts.empty() || !file.keeps_attributes()) {
-    const std::vector<std::string> beside = list_folder(file);
+    const std::vector<std::string> beside = SideFolder(file).names();
     texts.insert(texts.end(), beside.begin(), beside.end());
     has_folder_ = !beside.empty();
   }
   std::ranges::sort(texts);
   texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
-  for (std::string& text : texts) {
-    if (!text.starts_with(kPrefix)) continue;
-    std::vector<uint64_t> fields;
-    for (const absl::string_view part : absl::StrSplit(text.c_str() + kPrefix.size(), '.')) {
-      if (uint64_t field = 0; absl::SimpleHexAtoi(part, &field)) fields.push_back(field);
-    }
-    if (fields.size() < 2 || (fields[0] != tag_of(file.id()) && fields[0] != tag_of(file.former_id()))) continue;
-    if (fields.size() == 2) farewells_.push_back(fields[1]);
-    names_.push_back({std::move(text), {fields.begin() + 1, fields.end()}});
+  for (const std::string& text : texts) {
+    auto [tag, name] = parse(text);
+    if (name.fields.empty() || !is_own_tag(tag)) continue;
+    if (name.fields.size() == 1) farewells_.push_back(name.fields[0]);
+    names_.push_back(std::move(name));
   }
   std::ranges::sort(farewells_);
   for (const Name& name : names_) {
@@ -196,6 +175,15 @@ Marks::Marks(const RealFile& file, Search search) : file_(&file) {
 Marks Marks::fresh(const RealFile& file) {
   file.revalidate_attributes();
   return Marks(file);
+}
+
+bool Marks::copied() const {
+  return std::ranges::any_of(foreign_, [](const Name& name) { return name.is_mark() || name.is_charter(); });
+}
+
+void Marks::accept_copy() const {
+  for (const Name& name : foreign_) remove_name(*file_, name.text);
+  if (signposted_ && !foreign_.empty() && empty()) tidy_up();
 }
 
 const CharterMark* Marks::charter(uint64_t lineage) const {
@@ -231,7 +219,7 @@ std::string Marks::value_of(const std::function<bool(const Name&)>& chosen) cons
   ssize_t size =
       name == names_.end() ? 0 : fgetxattr(file_->descriptor().get(), name->text.c_str(), value.data(), value.size());
   if (size < 0) {
-    const auto beside = Descriptor::open(folder_of(*file_) + "/" + name->text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    const auto beside = SideFolder(*file_).open(name->text);
     size = read(beside.get(), value.data(), value.size());
   }
   return size > 0 ? value.substr(0, size) : "an unknown node";
@@ -244,6 +232,35 @@ bool Marks::explain_time(uint64_t modified) const {
     // Release 0.1.0 gave its working notes no time.
     return time == modified || time == 0 || (time >= kWorking && modified < time - kWorking + kLongestOwnChange);
   });
+}
+
+bool Marks::explain_time_by_activity(uint64_t modified) const {
+  uint64_t time = 0;
+  const auto is_it = [](const Name& one) { return one.fields == std::vector{kActivityNote}; };
+  return absl::SimpleHexAtoi(value_of(is_it), &time) && modified < time + kLongestOwnChange;
+}
+
+void Marks::renew_activity_note(const RealFile& file) {
+  add_name(file, name_with(file, {kActivityNote}), fmt::format("{:016x}", nanoseconds(CLOCK_REALTIME)));
+}
+
+// It may have a twin.
+bool Marks::Name::is_ledger_note() const { return fields.size() <= 2 && fields[0] == kLedgerNote; }
+
+bool Marks::has_ledger_note() const {
+  return std::ranges::any_of(names_, [&](const Name& name) {
+    return name.is_ledger_note() && (name.fields.size() == 1 || name.fields[1] != digest_of_folder(*file_));
+  });
+}
+
+void Marks::add_ledger_note(const RealFile& file) {
+  if (!add_mark(file, name_with(file, {kLedgerNote}), "")) throw Error::system("cannot leave a note on", file.path());
+}
+
+void Marks::remove_ledger_note() const {
+  for (const Name& name : names_) {
+    if (name.is_ledger_note()) remove_name(*file_, name.text);
+  }
 }
 
 bool Marks::add(const RealFile& file, const LogAddress& log, const std::string& location) {
@@ -309,6 +326,7 @@ void Marks::remove_charter(const RealFile& file, uint64_t lineage, const Extent&
 }
 
 void Marks::remove_all() const {
+  accept_copy();
   for (const LogAddress& log : logs_) remove(*file_, log);
   for (const CharterMark& charter : charters_) remove_charter(*file_, charter.lineage);
 }
@@ -326,9 +344,18 @@ void Marks::tidy_up() const {
       if (other.is_mark() == marks) remove_name(file, other.text);
     }
   }
+  if (has_folder_) Ledgers(file).remove_all();
   if (!signposted_) return;
   remove_name(file, kSignpost);
   if (!Marks(file, Search::kThorough).empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
+}
+
+Error incomplete_copy(const RealFile& file) {
+  return Error(Cause::kFileInUse,
+               "{} is a copy of a file that was incomplete, and lacks what was still in that file's logs. Drain the "
+               "original and copy it again; 'pmembb discard' accepts the copy as it is",
+               quote(file.path()))
+      .worth_telling();
 }
 
 Error out_of_reach(const RealFile& file, std::span<const std::string> places) {

@@ -16,7 +16,7 @@ inline constexpr uint64_t kLongestOwnChange = 60 * kSecond;
 // is the home of its others, or else for the charter that lists them.
 class Marks {
  public:
-  // Reads them. A copy of the file may have inherited the original's, which do not count.
+  // Reads them. A copy of the file may have inherited the original's, which count only for `copied`.
   explicit Marks(const RealFile& file) : Marks(file, Search::kUsual) {}
   // The same for a file that has been open for a while, whose attributes a client may have cached.
   static Marks fresh(const RealFile& file);
@@ -32,6 +32,10 @@ class Marks {
   // Of all its marks, sorted.
   std::vector<uint64_t> versions_of(uint64_t lineage) const;
   bool empty() const { return logs_.empty() && charters_.empty(); }
+  // Whether it bears another file's marks, and so is a copy of that file as it was while incomplete.
+  bool copied() const;
+  // Removes those.
+  void accept_copy() const;
   bool has(const LogAddress& log) const { return std::ranges::binary_search(logs_, log); }
   // Whether a follower has gone without its home's knowing.
   bool has_left(const LogAddress& log) const { return std::ranges::binary_search(farewells_, log.token); }
@@ -45,6 +49,16 @@ class Marks {
   // tell them.
   bool explain_time(uint64_t modified) const;
 
+  // A node that changes the file while the others are not taking part renews a note, since one of those may later have
+  // to drain without it. It is no evidence for anyone who has all the logs.
+  bool explain_time_by_activity(uint64_t modified) const;
+  static void renew_activity_note(const RealFile& file);
+
+  // Says that nodes have begun to drain the file one at a time, and that the rest must heed their ledgers.
+  bool has_ledger_note() const;
+  static void add_ledger_note(const RealFile& file);
+  void remove_ledger_note() const;
+
   // False if there is no place for a mark.
   static bool add(const RealFile& file, const LogAddress& log, const std::string& location);
   static bool add(const RealFile& file, const CharterMark& charter, const std::string& location);
@@ -53,7 +67,7 @@ class Marks {
   static void add_working_note(const RealFile& file, uint64_t pool);
   // For a follower that cannot tell its home that it is leaving.
   static void add_farewell(const RealFile& file, const FileLog& follower);
-  // The last mark takes the notes with it.
+  // The last mark takes the notes and the ledgers with it.
   static void remove(const RealFile& file, const LogAddress& log);
   static void remove_charter(const RealFile& file, uint64_t lineage, const Extent& versions = {0, UINT64_MAX});
   // Those that were read.
@@ -68,6 +82,7 @@ class Marks {
     std::vector<uint64_t> fields;
 
     bool is_departure_note() const { return fields.size() == 2; }
+    bool is_ledger_note() const;
     bool is_mark() const { return fields.size() == 3 || fields.size() == 4; }
     bool is_charter() const { return fields.size() >= 5; }
     bool is_twin() const { return fields.size() == 4 || (is_charter() && fields.size() % 3 == 0); }
@@ -76,12 +91,16 @@ class Marks {
   };
 
   Marks(const RealFile& file, Search search);
+  // Returns the tag too. The name has no fields unless it is one of ours.
+  static std::pair<uint64_t, Name> parse(const std::string& text);
+  bool is_own_tag(uint64_t tag) const;
   std::string value_of(const std::function<bool(const Name&)>& chosen) const;
   void tidy_up() const;
   void add_note(uint64_t pool, uint64_t modified) const;
 
   const RealFile* file_;
   std::vector<Name> names_;
+  std::vector<Name> foreign_;  // Attributes with another file's tag.
   std::vector<LogAddress> logs_;
   std::vector<CharterMark> charters_;
   std::vector<CharterMark> all_charters_;
@@ -89,6 +108,8 @@ class Marks {
   bool signposted_ = false;
   bool has_folder_ = false;
 };
+
+Error incomplete_copy(const RealFile& file);
 
 // The error for a file with logs at `places`, which this job does not have.
 Error out_of_reach(const RealFile& file, std::span<const std::string> places);

@@ -37,17 +37,21 @@ std::unique_ptr<RealFile> open_as_cached(const std::string& path, int flags, mod
   return std::make_unique<RealFile>(std::move(file), path, writers);
 }
 
-// The server's handle for a file has its generation in it. 0 if the kernel has no handles for this file system.
-uint64_t digest_of_handle(const Descriptor& file, const std::string& path) {
-  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
+// Empty if the kernel has no handles for this file system.
+std::string handle_of(const Descriptor& file, const std::string& path) {
+  std::string room(sizeof(file_handle) + MAX_HANDLE_SZ, '\0');
   auto* handle = reinterpret_cast<file_handle*>(room.data());
   handle->handle_bytes = MAX_HANDLE_SZ;
   int mount = 0;
-  if (retrying([&] { return name_to_handle_at(file.get(), "", handle, &mount, AT_EMPTY_PATH); }) == 0) {
-    return crc32c(room.data(), room.size());
-  }
+  if (retrying([&] { return name_to_handle_at(file.get(), "", handle, &mount, AT_EMPTY_PATH); }) == 0) return room;
   if (errno != ENOTSUP && errno != ENOSYS && errno != EPERM) throw Error::system("cannot examine", path);
-  return 0;
+  return "";
+}
+
+// The server's handle for a file has its generation in it. 0 if there is none.
+uint64_t digest_of_handle(const Descriptor& file, const std::string& path) {
+  const std::string handle = handle_of(file, path);
+  return handle.empty() ? 0 : crc32c(handle.data(), handle.size());
 }
 
 }  // namespace
@@ -90,6 +94,8 @@ void RealFile::identify(const struct statx& status) {
   if (identity == kHandle) id_.birth = digest_of_handle(file_, path_);
   if (identity == kNumbersAreUnique) id_.birth = 0;
 }
+
+std::string RealFile::handle() const { return handle_of(file_, path_); }
 
 bool RealFile::keeps_attributes() const {
   if (!file_system_->uniform_attributes) return false;
@@ -175,11 +181,16 @@ RealFile::Status RealFile::status() const {
   struct statx status{};
   const auto ask = [&] {
     if (renews && fchown(file_.get(), -1, -1) != 0 && errno != EPERM && errno != ENOSYS && errno != ENOTSUP) return -1;
-    return statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &status);
+    constexpr unsigned kFields = STATX_SIZE | STATX_ATIME | STATX_MTIME | STATX_NLINK;
+    return statx(file_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, kFields, &status);
   };
   if (retrying(ask) == 0) {
     const bool renamed = file_system_->deleted_prefix != nullptr && renamed_for_deletion(linked_name());
-    return {status.stx_size, nanoseconds_of(status.stx_mtime), status.stx_nlink <= (renamed ? 1 : 0)};
+    const uint64_t modified = nanoseconds_of(status.stx_mtime);
+    return {.size = status.stx_size,
+            .modified = modified,
+            .deleted = status.stx_nlink <= (renamed ? 1 : 0),
+            .touched = nanoseconds_of(status.stx_atime) == modified};
   }
   const int reason = errno;
   if (!deleted_elsewhere(reason)) throw Error::system("cannot examine", path(), reason);
@@ -232,6 +243,11 @@ uint64_t RealFile::read(FileOffset offset, std::byte* target, uint64_t size) con
     done += got;
   }
   return done;
+}
+
+FileOffset RealFile::next_data(FileOffset offset) const {
+  const off_t found = lseek(file_.get(), static_cast<off_t>(offset), SEEK_DATA);
+  return found >= 0 ? found : errno == ENXIO ? kEndOfLog : offset;
 }
 
 void RealFile::write(FileOffset offset, std::span<iovec> parts) {

@@ -26,6 +26,7 @@ class RealFile {
     uint64_t modified;
     bool deleted;
     bool vanished;  // Its server no longer has it, so the rest means nothing, and no write can do any harm.
+    bool touched;   // Its access time equals its modification time, as after touch(1), and unlike after a write.
   };
 
   // Every change to the file's bytes changes this, unless it comes within the same tick of the file system's clock.
@@ -62,6 +63,9 @@ class RealFile {
   // Whether a log with this id, made on any node at any time, is of this file.
   bool is(const FileId& id) const { return id.same_inode(id_) || id.same_inode(former_id()); }
   const FileSystem& file_system() const { return *file_system_; }
+  Writers writers() const { return writers_; }
+  // The kernel's handle for it. Empty if there is none.
+  std::string handle() const;
   // As with O_TMPFILE.
   bool opened_nameless() const { return opened_nameless_; }
   uint64_t block_size() const { return block_size_; }
@@ -93,6 +97,8 @@ class RealFile {
 
   // Returns less than `size` only at the end of the file.
   uint64_t read(FileOffset offset, std::byte* target, uint64_t size) const;
+  // The first offset from `offset` on that may hold something other than zeros.
+  FileOffset next_data(FileOffset offset) const;
   // Consumes `parts`.
   virtual void write(FileOffset offset, std::span<iovec> parts);
   void write(FileOffset offset, const std::byte* data, uint64_t size);

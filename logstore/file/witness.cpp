@@ -2,27 +2,21 @@
 
 #include <mutex>
 
+#include "logstore/file/sample.hpp"
+
 namespace pmembb {
 namespace {
 
-constexpr uint64_t kLongestSample = 4 * kKiB;
 // Where clients date a file, another node's later write may bear an earlier time by this much.
 constexpr uint64_t kClockSkew = kSecond;
 // A write is dated up to this long after its announcement, since file times advance in timer ticks.
 constexpr uint64_t kDatingDelay = kSecond / 100;
 
-Extent extent_of(FileOffset offset, uint64_t summary) {
-  return {offset, offset + std::min(summary >> 32, kLongestSample)};
-}
-
 bool matches(const WitnessEntry::Sample& sample, const RealFile& file) {
   const uint64_t summary = sample.summary;
   const Extent extent = extent_of(sample.offset, summary);
-  std::array<std::byte, kLongestSample> bytes;
   try {
-    return extent.empty() || !file.readable() ||
-           (file.read(extent.first, bytes.data(), extent.size()) == extent.size() &&
-            crc32c(bytes.data(), extent.size()) == static_cast<uint32_t>(summary));
+    return extent.empty() || !file.readable() || summarizes(summary, read_extent(file, extent));
   } catch (const Error&) {
     if (file.status().vanished) return true;
     throw;
@@ -46,10 +40,7 @@ void Witness::add_sample(const Extent& extent, const std::byte* data) {
   if (!log_.exists()) return;
   // While the log was empty, anyone was free to write over the earlier samples.
   if (log_.segments().empty()) entry_.samples = {};
-  WitnessEntry::Sample& sample = entry_.samples.at(log_.pool().rank() % entry_.samples.size());
-  sample.summary = 0;  // First, so that a crash cannot leave the old checksum with the new offset.
-  sample.offset = extent.first;
-  sample.summary = length << 32 | crc32c(data, length);
+  store(entry_.samples.at(log_.pool().rank() % entry_.samples.size()), extent.first, {data, length});
 }
 
 void Witness::announce(const Extent& extent) {

@@ -297,6 +297,20 @@ struct WitnessEntry {
   alignas(kCacheLine) std::array<Sample, 4> samples;
 };
 
+// A deferred log's evidence of whose real file it is. It lies in the log's path entry, unless the path is too long.
+struct DeferredWitnessEntry {
+  alignas(kCacheLine) Word owner;  // The log's token plus the file's inode number. Otherwise the rest means nothing.
+  Word size;                       // The real file's, when it had the modification time in the file entry.
+  Word old_end;                    // Its size before the last close lengthened it.
+  Word noted_at;                   // The time of day at which this node last renewed the file's activity note.
+  Word ended_cleanly;              // The job has recorded the file's time on all of its nodes.
+  Word searched;                   // A job has searched for the file in vain.
+  WitnessEntry::Sample anchor;     // The last bytes that a close has written.
+  std::array<WitnessEntry::Sample, 3> samples;
+  Word handle_size;
+  std::array<char, 136> handle;  // The kernel's file handle.
+};
+
 // The word through which a segment's one writer publishes records.
 struct SegmentState {
   static constexpr uint64_t kSealed = 1;                 // No record will be added.
@@ -389,7 +403,7 @@ struct Record {
 
 static_assert(sizeof(PoolHeader) == 64 && sizeof(PoolState) == 192 && sizeof(Cell) == 64);
 static_assert(sizeof(FileEntry) == 256 && sizeof(SegmentEntry) == 128 && sizeof(Record) == 40);
-static_assert(sizeof(WitnessEntry) == 128 && sizeof(RosterEntry) == 64);
+static_assert(sizeof(WitnessEntry) == 128 && sizeof(DeferredWitnessEntry) == 256 && sizeof(RosterEntry) == 64);
 static_assert(sizeof(MemberEntry) == 64 && sizeof(SetEntry) == 1472 && sizeof(ParityHeader) == 512);
 
 // Where everything is, which follows from the pool's size and shape.
@@ -399,6 +413,7 @@ struct Geometry {
   static constexpr uint32_t kMostFiles = 4096;
   static constexpr uint64_t kLongestBurstPath = sizeof(PathEntry) - sizeof(DrainOffer) - sizeof(WitnessEntry);
   static constexpr uint64_t kLongestMemberPath = sizeof(PathEntry) - sizeof(SetEntry);
+  static constexpr uint64_t kLongestWitnessedPath = kLongestMemberPath - sizeof(DeferredWitnessEntry);
 
   Geometry(uint64_t pool_size, const Shape& shape);
   explicit Geometry(uint64_t pool_size) : Geometry(pool_size, Shape::of(pool_size)) {}
@@ -409,6 +424,7 @@ struct Geometry {
   LogOffset file(uint32_t slot) const { return files + slot * sizeof(FileEntry); }
   LogOffset path(uint32_t slot) const { return paths + slot * sizeof(PathEntry); }
   LogOffset witness(uint32_t slot) const { return path(slot) + (sizeof(PathEntry) - sizeof(WitnessEntry)); }
+  LogOffset deferred_witness(uint32_t slot) const { return path(slot) + kLongestWitnessedPath; }
   LogOffset offer(uint32_t slot) const { return path(slot) + kLongestBurstPath; }
   LogOffset set(uint32_t slot) const { return path(slot) + kLongestMemberPath; }
   LogOffset entry(uint32_t segment) const { return entries + segment * sizeof(SegmentEntry); }

@@ -24,7 +24,11 @@ class Director {
   }
 
   void run() {
-    for (const std::vector<Plan>& round : history_.scenario.rounds) play(round);
+    for (const std::vector<Plan>& round : history_.scenario.rounds) {
+      history_.command_errors.clear();
+      play(round);
+      if (!round.empty() && round.front().by_itself) check_epilogs(round);
+    }
     check_the_end();
   }
 
@@ -61,7 +65,7 @@ class Director {
     SimulatedJob& job = history_.jobs.emplace_back(
         SimulatedJob{plan, number, file, {scheduler->now()}, has_neighbour, file.deferred_on != 0});
     job.ranks.resize(plan.nodes.size());
-    if (history_.is_redundant()) note_nodes_left_out(job);
+    if (history_.is_redundant() && !plan.by_itself) note_nodes_left_out(job);
     std::vector<Endpoint*> members;
     for (int rank = 0; const int node : plan.nodes) {
       members.push_back(&job.ranks[rank]);
@@ -82,7 +86,8 @@ class Director {
     const auto running = [&](const Process& process) { return process.job == number && !process.ended; };
     wait_for(job, [&] { return std::ranges::none_of(scheduler->processes(), running); });
     note_end(job, died);
-    if (history_.is_redundant() && has_neighbour) note_nodes_left_out(job);  // That may have written since.
+    if (history_.is_redundant() && has_neighbour && !plan.by_itself)
+      note_nodes_left_out(job);  // That may have written since.
   }
 
   // A job may give up the nodes that it does not have, and with them the writes that nothing has acknowledged.
@@ -102,6 +107,7 @@ class Director {
     const auto lost_agent = [&](const Process& process) {
       return process.job == job.number && process.is_agent && process.killed;
     };
+    for (SimulatedFile& file : history_.files) file.job_has_died |= died || job.calls_have_failed;
     const bool unfinished = died && std::ranges::any_of(scheduler->processes(), lost_agent);
     const bool failed = job.calls_have_failed && (died || job.was_given_error);
     job.file.in_doubt = job.file.in_doubt || unfinished || failed;
@@ -121,6 +127,11 @@ class Director {
     SimulatedFile& file = history_.files.at(plan.file);
     scheduler->sleep(kBeforeAUsersChange);
     if (!world->find(file.path)) return;
+    if (plan.kind == Plan::Kind::kTouch) {
+      file.touched_after_a_death |= file.job_has_died || history_.any_power_cut;
+      file.in_doubt |= file.touched_after_a_death;
+      return world->find(file.path)->touch();
+    }
     if (plan.kind == Plan::Kind::kRename) {
       const auto name = world->names.extract(file.path);
       world->names[file.path += "-moved"] = name.mapped();
@@ -238,12 +249,37 @@ class Director {
   // A dead job's burst may be dropped only for a reason, and with a line that says so.
   void hear(const std::string& line) {
     SimulatedFile& file = history_.files.at(line.find("file1") != std::string::npos ? 1 : 0);
-    if (file.modes_were_mixed && line.find("is not replayed") != std::string::npos) {
+    if ((file.modes_were_mixed || file.touched_after_a_death) && line.find("is not replayed") != std::string::npos) {
       for (Write& write : file.model.writes()) write.may_be_lost |= !write.in_sync_mode && write.began.job->began != 0;
     }
     if (!line.starts_with("pmembb: dropped")) return;
     if (!file.in_doubt && !file.changed_by_user && !file.model.has_races()) violation("needless drop: " + line);
     give_up_bursts(file);
+  }
+
+  // A plain `pmembb drain` on each node must succeed, and leave no mark, unless the manual names a reason.
+  void check_epilogs(const std::vector<Plan>& round) const {
+    const auto is_disturbed = [](const Plan& plan) { return plan.steps.empty() || plan.steps.front().mishap; };
+    const auto is_odd = [&](const SimulatedFile& file) {
+      return file.changed_by_user || file.modes_were_mixed || file.touched_after_a_death || file.pool_lost;
+    };
+    const auto was_disturbed = [](const SimulatedJob& job) {
+      return job.calls_have_failed || job.lost_power || (job.plan.by_itself && !job.armed.empty());
+    };
+    if (std::ssize(round) < world->hardware.nodes || std::ranges::any_of(round, is_disturbed) ||
+        history_.any_power_cut || std::ranges::any_of(history_.files, is_odd) ||
+        std::ranges::any_of(history_.jobs, was_disturbed))
+      return;
+    for (const std::string& error : history_.command_errors) {
+      if (error.find("in the middle of a joint step") == std::string::npos)
+        violation("needless failure of an epilog: " + error);
+    }
+    for (const SimulatedFile& file :
+         history_.command_errors.empty() ? std::span(history_.files) : std::span<const SimulatedFile>()) {
+      const auto inode = world->find(file.path);
+      const bool keeps_twins = world->hardware.like_lustre && !world->hardware.has_attributes;
+      if (inode && !keeps_twins && is_marked(*inode)) violation("the epilogs have left a mark on " + file.path);
+    }
   }
 
   // After `pmembb drain` on all nodes, the real files must be whole, and nothing must be left anywhere.
@@ -257,7 +293,7 @@ class Director {
       const std::string name = file.path.substr(0, file.path.find('-'));
       const auto names_it = [&](const std::string& error) { return error.find(name) != std::string::npos; };
       if (std::ranges::any_of(history_.command_errors, names_it) &&
-          (history_.is_beyond_repair(file) || file.modes_were_mixed))
+          (history_.is_beyond_repair(file) || file.modes_were_mixed || file.touched_after_a_death))
         continue;
       const auto inode = world->find(file.path);
       // With all of its nodes lost, only the mark is left to say that the file is incomplete.

@@ -18,6 +18,9 @@ struct SimulatedFile {
   bool changed_by_user = false;
   // A job has had it open in `sync` mode and in a deferred mode. If that dies, its lone writes may pass for a user's.
   bool modes_were_mixed = false;
+  bool job_has_died = false;
+  // A touch can then not always be told from a rewrite.
+  bool touched_after_a_death = false;
   bool in_doubt = false;  // Something has happened after which a dead job's burst may be dropped.
 };
 

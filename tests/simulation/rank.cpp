@@ -353,8 +353,10 @@ class Rank {
       const auto failure = failure_of([&] {
         product_->cluster().connect(product_->cluster().world());
         const Group group(product_->cluster(), Communicator::split(job_.world->handle()));
-        for (const RescuedFile& file : rescue(*product_, group, {})) {
+        for (const RescuedFile& file : rescue(*product_, group, {.by_itself = job_.plan.by_itself})) {
           if (!file.error.empty()) history_.command_errors.push_back(file.error);
+          if (file.note.find("is not replayed") != std::string::npos) world->on_stderr(file.note);
+          if (file.note.find("is not replayed") != std::string::npos) history_.command_errors.push_back(file.note);
         }
         group.together([&] { product_->pool().require_sound_tables(); });
       });

@@ -32,6 +32,8 @@ class Generator {
     for (int rounds = dice_.among({1, 1, 2, 2, 3}) + (moves_ ? 1 : 0); rounds > 0; --rounds) {
       std::vector<Plan>& round = scenario.rounds.emplace_back(1, job(0, Plan::Kind::kJob));
       if (dice_.one_in(5)) round.push_back(neighbour());
+      if (dice_.one_in(8)) scenario.rounds.push_back({{Plan::Kind::kTouch}});
+      if (dice_.one_in(4)) scenario.rounds.push_back(epilogs());
       if (dice_.one_in(redundant_ ? 4 : 6)) scenario.rounds.push_back({command()});
       if (dice_.one_in(redundant_ ? 3 : 8)) scenario.rounds.push_back({job(0, Plan::Kind::kVisitor)});
       using enum Plan::Kind;
@@ -204,6 +206,19 @@ class Generator {
     return plan;
   }
 
+  // All at once or one after another, and perhaps not on all nodes.
+  std::vector<Plan> epilogs() {
+    std::vector<Plan> round;
+    const int spread = dice_.among({20, 25, 32});
+    for (const int node : placement(0)) {
+      Plan& plan = round.emplace_back(Plan{Plan::Kind::kCommand, 0, {node}, {{Step::Kind::kEnd}}});
+      plan.delay = dice_.magnitude(spread);
+      plan.by_itself = true;
+      if (dice_.one_in(8)) add_mishap(plan);
+    }
+    return round;
+  }
+
   Plan neighbour() {
     Plan plan = dice_.one_in(2) ? job(1, Plan::Kind::kJob) : dice_.one_in(2) ? job(0, Plan::Kind::kVisitor) : command();
     plan.delay = dice_.magnitude(25);
@@ -247,7 +262,7 @@ std::string describe(const Step& step) {
 }
 
 std::string describe(const Scenario& scenario) {
-  constexpr std::array kPlans{"job", "visitor", "command", "delete", "replace", "rewrite", "rename"};
+  constexpr std::array kPlans{"job", "visitor", "command", "delete", "replace", "rewrite", "rename", "touch"};
   const Hardware& hardware = scenario.hardware;
   std::string text = fmt::format(
       "{} nodes, {} pools of {} segments on {}{}{}{}{}\n", hardware.nodes, scenario.default_pool ? "default" : "named",
@@ -260,9 +275,9 @@ std::string describe(const Scenario& scenario) {
     text += fmt::format("redundancy {}, sets of {}\n", scenario.redundancy, scenario.set_size);
   for (const std::vector<Plan>& round : scenario.rounds) {
     for (const Plan& plan : round) {
-      text += fmt::format("{}{}, file {}, nodes {}\n",
+      text += fmt::format("{}{}{}, file {}, nodes {}\n",
                           &plan == &round.front() ? "" : "beside it: ", kPlans.at(static_cast<size_t>(plan.kind)),
-                          plan.file, fmt::join(plan.nodes, " "));
+                          plan.by_itself ? " by itself" : "", plan.file, fmt::join(plan.nodes, " "));
       for (const Step& step : plan.steps) text += fmt::format("  {}\n", describe(step));
     }
   }

@@ -70,6 +70,7 @@ struct Plan {
     kReplace,
     kRewrite,
     kRename,
+    kTouch,
   };
 
   Kind kind;
@@ -77,6 +78,7 @@ struct Plan {
   std::vector<int> nodes;  // By rank.
   std::vector<Step> steps;
   uint64_t delay = 0;
+  bool by_itself = false;  // For a command without mpiexec, as in an epilog.
 };
 
 struct Scenario {

@@ -58,6 +58,9 @@ SYSTEM_CALL(ssize_t, pread, (int descriptor, char* target, size_t size, off_t of
   return static_cast<ssize_t>(file.inode->read(file.node, offset, size).copy(target, size));
 }
 
+// As where holes cannot be found.
+SYSTEM_CALL(off_t, lseek, (int /*descriptor*/, off_t offset, int /*whence*/)) { return offset; }
+
 SYSTEM_CALL(ssize_t, read, (int descriptor, char* target, size_t size)) {
   return descriptor < 0 ? fail_with(EBADF) : simulated_pread(descriptor, target, size, 0);
 }

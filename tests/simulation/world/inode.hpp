@@ -36,6 +36,7 @@ class Inode {
   bool is_folder = false;
   int pool_of_node = -1;  // For a pool's file, whose bytes are that node's PoolMemory.
   uint32_t links = 1;
+  uint64_t accessed = 0;
   Texts extended_attributes;
   std::vector<Lock> locks;
 
@@ -47,6 +48,7 @@ class Inode {
   void write(int node, uint64_t offset, std::string_view bytes);
   void truncate(int node, uint64_t size);
   void allocate(int node, uint64_t end);
+  void touch() { set_modified(), accessed = modified_; }
 
   void send_held_writes(int node);
   void sync(int node);

@@ -88,6 +88,7 @@ SYSTEM_CALL(int, statx, (int file, const char* /*path*/, int /*flags*/, unsigned
              .stx_mode = static_cast<uint16_t>(inode.is_folder ? S_IFDIR : S_IFREG),
              .stx_ino = inode.number,
              .stx_size = attributes.size,
+             .stx_atime = time(inode.accessed),
              .stx_btime = time(inode.birth),
              .stx_mtime = time(attributes.modified),
              .stx_dev_minor = 1};
@@ -125,6 +126,21 @@ SYSTEM_CALL(int, unlink, (const char* path)) {
   return 0;
 }
 
+SYSTEM_CALL(int, unlinkat, (int folder, const char* name, int /*flags*/)) {
+  return simulated_unlink((description_of(folder)->path + "/" + name).c_str());
+}
+
+// Only within one folder.
+SYSTEM_CALL(int, renameat, (int folder, const char* from, int /*same_folder*/, const char* to)) {
+  if (const int error = ask_server("renameat")) return fail_with(error);
+  const std::string prefix = description_of(folder)->path + "/";
+  const auto name = world->names.extract(prefix + from);
+  if (!name) return fail_with(ENOENT);
+  scheduler->trace("rename to {}", to);
+  world->names[prefix + to] = name.mapped();
+  return 0;
+}
+
 SYSTEM_CALL(int, mkdir, (const char* path, mode_t /*mode*/)) {
   if (const int error = ask_server("mkdir", {EIO, ENOSPC})) return fail_with(error);
   if (world->find(path)) return fail_with(EEXIST);
@@ -158,13 +174,17 @@ SYSTEM_CALL(int, closedir, (Listing * listing)) {
   return 0;
 }
 
-// Only NFS needs these two.
+// Only NFS needs the first two, and only root may call the third.
 SYSTEM_CALL(int, utimensat, (int /*folder*/, const char* /*path*/, const timespec* /*times*/, int /*flags*/)) {
   return fail_with(ENOSYS);
 }
 SYSTEM_CALL(int, name_to_handle_at,
             (int /*file*/, const char* /*path*/, file_handle* /*handle*/, int* /*mount*/, int /*flags*/)) {
   return fail_with(ENOSYS);
+}
+
+SYSTEM_CALL(int, open_by_handle_at, (int /*folder*/, file_handle* /*handle*/, int /*flags*/)) {
+  return fail_with(EPERM);
 }
 
 SYSTEM_CALL(int, fchmod, (int /*file*/, mode_t /*mode*/)) { return 0; }
