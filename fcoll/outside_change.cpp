@@ -25,6 +25,7 @@ Comparison compare_all(Holders& holders, const Route& route, BufferedFile& file,
     all.overwritten = all.overwritten || one.overwritten;
     all.unproven = all.unproven || one.unproven;
     all.anchored = all.anchored || one.anchored;
+    all.vouched = all.vouched || one.vouched;
     all.closed = all.closed && one.closed;
     all.first_block_written |= one.first_block_written;
     all.first_block_kept |= one.first_block_kept;
@@ -56,7 +57,7 @@ OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& f
   if (doubt == Doubt::kFavoursTheLogs) return updated && may_keep_update ? kFirstBlock : kHarmless;
 
   const bool same_size = found.size == status.size;
-  if (found.unproven) return status.touched && same_size && found.anchored && !updated ? kHarmless : kRewrite;
+  if (found.unproven) return status.touched && same_size && found.vouched && !updated ? kHarmless : kRewrite;
   if (updated) return found.anchored && may_keep_update ? kFirstBlock : kRewrite;
   const bool truncated = found.size > status.size;
   if (truncated) return found.closed ? kHarmless : kRewrite;

@@ -8,8 +8,6 @@
 namespace pmembb {
 namespace {
 
-// So many of the file's last bytes are written too.
-constexpr uint64_t kAnchorSize = 64;
 constexpr auto kKnownToAll = BufferedFile::OwnChange::Known::kToAll;
 
 class SizeAtClose {
@@ -99,7 +97,7 @@ class SizeAtClose {
       job_.pool().medium().persist(log.entry().modified);
     }
     if (end_ == 0) return;
-    DeferredWitness(log).take_samples(file_.real(), result_.old_end, anchor_);
+    DeferredWitness(log).take_samples(file_.real(), {result_.old_end, result_.sure_size}, anchor_);
     log.record_file_size(result_.sure_size);
   }
 

@@ -1,5 +1,6 @@
 #include "logstore/file/deferred_witness.hpp"
 
+#include "base/bytes.hpp"
 #include "logstore/file/sample.hpp"
 #include "logstore/index/file_index.hpp"
 
@@ -13,8 +14,12 @@ bool is_zero(std::byte byte) { return byte == std::byte{0}; }
 
 class Comparer {
  public:
-  Comparer(const FileLog& log, const RealFile& file, FileOffset old_end)
-      : file_(file), size_(file.status().size), old_end_(old_end), index_(log.pool()) {
+  Comparer(const FileLog& log, const RealFile& file, const DeferredWitnessEntry* witness)
+      : file_(file),
+        size_(file.status().size),
+        old_end_(witness != nullptr ? FileOffset{witness->old_end} : kEndOfLog),
+        end_(witness != nullptr ? FileOffset{witness->end} : 0),
+        index_(log.pool()) {
     index_.limit_patience();
     index_.set_holders(std::array{Holder::of(log)});
     index_.refresh(FileIndex::Poll::kAll);
@@ -52,7 +57,9 @@ class Comparer {
     if (logged.size() != extent.size()) return false;
     const auto bytes = read_extent(file_, extent);
     if (!summarizes(summary, bytes) && bytes != logged) found.overwritten = true;
-    return summarizes(summary, bytes) && !std::ranges::all_of(bytes, is_zero);
+    const bool intact = summarizes(summary, bytes) && !std::ranges::all_of(bytes, is_zero);
+    found.vouched = found.vouched || intact;
+    return intact;
   }
 
  private:
@@ -67,6 +74,8 @@ class Comparer {
       if (closed && offset < kFirstBlock.end) {
         found.first_block_written[offset] = true;
         found.first_block_kept[offset] = same;
+      } else if (closed && offset < end_ && end_ - offset <= kAnchorSize) {
+        // Another node's close may have written these, and then has a sample of them.
       } else if (!same && !is_zero(byte)) {
         (closed && offset >= old_end_ ? found.overwritten : found.unproven) = true;
       }
@@ -77,6 +86,7 @@ class Comparer {
   const RealFile& file_;
   const uint64_t size_;
   const FileOffset old_end_;
+  const FileOffset end_;
   FileIndex index_;
   Resolution resolution_;
 };
@@ -112,7 +122,7 @@ void DeferredWitness::begin(const RealFile& file) const {
   if (!has_room() || entry() != nullptr) return;
   DeferredWitnessEntry& fresh = place() = {};
   fresh.old_end = kEndOfLog;
-  fresh.handle_size = handle.copy(fresh.handle.data(), fresh.handle.size());
+  handle.copy(fresh.handle.data(), fresh.handle.size());
   log_.pool().medium().persist(fresh);  // Before the word that makes it count.
   fresh.owner = log_.token() + log_.entry().inode;
   log_.pool().medium().persist(fresh.owner);
@@ -120,26 +130,28 @@ void DeferredWitness::begin(const RealFile& file) const {
 
 std::string DeferredWitness::handle() const {
   const DeferredWitnessEntry* own = entry();
-  return own == nullptr ? "" : std::string(own->handle.data(), std::min<size_t>(own->handle_size, own->handle.size()));
+  return own == nullptr || own->handle == decltype(own->handle){} ? "" : std::string(bytes_of(own->handle));
 }
 
-// Past `old_end` the file has only zeros, which needs no samples.
-void DeferredWitness::take_samples(const RealFile& file, FileOffset old_end, const Extent& anchor) const {
+// What has been added to the file is zeros, which needs no samples.
+void DeferredWitness::take_samples(const RealFile& file, const Extent& added, const Extent& anchor) const {
   DeferredWitnessEntry* own = entry();
   if (own == nullptr) return;
-  own->old_end = old_end;
-  own->anchor = {};
+  own->old_end = added.first;
+  own->end = added.end;
+  const Sample earlier = std::exchange(own->anchor, {});
   own->samples = {};
   const auto take = [&](Sample& sample, const Extent& extent) {
     if (!extent.empty() && file.readable()) store(sample, extent.first, read_extent(file, extent));
   };
-  const Extent old{kFirstBlock.end, old_end};
+  const Extent old{kFirstBlock.end, added.first};
   std::vector<Segment> segments = log_.segments();
   std::erase_if(segments,
                 [&](const Segment& segment) { return !segment.state().sealed() || !segment.live().meets(old); });
   // The file is no less sound for a sample that is missing.
   failure_of([&] {
-    take(own->anchor, anchor & Extent{kFirstBlock.end});
+    const Extent fresh = anchor & Extent{kFirstBlock.end};
+    take(own->anchor, !fresh.empty() ? fresh : extent_of(earlier.offset, earlier.summary));
     const size_t count = std::min(segments.size(), own->samples.size());
     for (size_t index = 0; index < count; ++index)
       take(own->samples.at(index), place_for_sample(segments[index * segments.size() / count], old));
@@ -157,7 +169,7 @@ Comparison DeferredWitness::compare(const RealFile& file) const {
   found.unproven = !file.readable();
   if (found.unproven) return found;
   file.revalidate();
-  Comparer comparer(log_, file, own != nullptr ? FileOffset{own->old_end} : kEndOfLog);
+  Comparer comparer(log_, file, own);
   if (own != nullptr) {
     found.anchored = comparer.compare_sample(own->anchor, found);
     for (const Sample& sample : own->samples) comparer.compare_sample(sample, found);

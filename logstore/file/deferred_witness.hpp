@@ -9,6 +9,8 @@ namespace pmembb {
 
 // A close writes this much of the front of a deferred file, because libraries check it with POSIX.
 inline constexpr Extent kFirstBlock{0, 4 * kKiB};
+// And up to this much of its end, which gives it its size, and shows later that nobody has cut it short.
+inline constexpr uint64_t kAnchorSize = 64;
 
 // What a real file holds where one log has bytes for it.
 struct Comparison {
@@ -18,7 +20,8 @@ struct Comparison {
   bool unproven = false;
   // The last bytes that a close wrote are still there, and are not all zeros. So the file has not been cut before them.
   bool anchored = false;
-  bool closed = true;  // A close has made room for all of the log's records.
+  bool vouched = false;  // The same holds for some sample, be it that one or another.
+  bool closed = true;    // A close has made room for all of the log's records.
   // The bytes of the first block that a close has written from this log, and those of them that the file still has.
   std::bitset<kFirstBlock.end> first_block_written;
   std::bitset<kFirstBlock.end> first_block_kept;
@@ -37,9 +40,9 @@ class DeferredWitness {
   DeferredWitnessEntry* entry() const;
   std::string handle() const;
 
-  // For a close, which holds the drain lock and has sealed the log. The file had `old_end` bytes before it, and it has
-  // written `anchor`, which is empty on all nodes but one.
-  void take_samples(const RealFile& file, FileOffset old_end, const Extent& anchor) const;
+  // For a close, which holds the drain lock and has sealed the log. It has lengthened the file over `added`, and
+  // written `anchor`, which is empty unless this log has the last byte.
+  void take_samples(const RealFile& file, const Extent& added, const Extent& anchor) const;
 
   // It reads what the file has of the log's range, apart from holes. The caller holds the drain lock.
   Comparison compare(const RealFile& file) const;

@@ -91,6 +91,11 @@ uint64_t Ledger::position_of(LogOffset offset, size_t size) const {
 }
 
 void Ledger::get(uint64_t /*token*/, LogOffset offset, void* target, size_t size) {
+  if (offset >= geometry_.entries && offset < geometry_.zones) {
+    std::memset(target, 0, size);  // Entries that have never been used are left out.
+    const LogOffset end = std::max(geometry_.entry(header_.segments), offset);
+    size = std::min(size, distance(offset, end));
+  }
   if (offset >= geometry_.files) return read_exactly(*file_, position_of(offset, size), target, size);
   const uint64_t segments_in_use = header_.segments;  // An index needs nothing else of a pool's state.
   std::memcpy(target, &segments_in_use, std::min(size, sizeof segments_in_use));

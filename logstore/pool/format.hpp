@@ -302,13 +302,13 @@ struct DeferredWitnessEntry {
   alignas(kCacheLine) Word owner;  // The log's token plus the file's inode number. Otherwise the rest means nothing.
   Word size;                       // The real file's, when it had the modification time in the file entry.
   Word old_end;                    // Its size before the last close lengthened it.
+  Word end;                        // Of the bytes that it made room for, on all nodes.
   Word noted_at;                   // The time of day at which this node last renewed the file's activity note.
   Word ended_cleanly;              // The job has recorded the file's time on all of its nodes.
   Word searched;                   // A job has searched for the file in vain.
   WitnessEntry::Sample anchor;     // The last bytes that a close has written.
   std::array<WitnessEntry::Sample, 3> samples;
-  Word handle_size;
-  std::array<char, 136> handle;  // The kernel's file handle.
+  std::array<char, 136> handle;  // A struct file_handle, or zeros.
 };
 
 // The word through which a segment's one writer publishes records.
