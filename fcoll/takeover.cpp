@@ -171,7 +171,7 @@ class Takeover {
   Findings recover(const std::optional<RealFile::Status>& doubted) {
     const std::vector<LogReport> logs = call(Step::kDescribe);
     bool explained = marks_.explain_time(status_.modified);
-    bool holds_data = false;
+    bool holds_data = !census_.lost_members.empty();
     for (size_t i = 0; i < logs.size(); ++i) {
       const LogReport& log = logs[i];
       if (log.state == LogState::kSetAside) return set_aside();
@@ -187,6 +187,9 @@ class Takeover {
     if (!explained && holds_data) {
       if (!doubted || doubted->modified != status_.modified) return kUnexplainedChange;
       const OutsideChange change = judge(logs, *doubted);
+      // What has been compared may be the bytes of another node, which has begun to drain since.
+      file_.real().revalidate();
+      if (file_.real().status().modified != status_.modified) return kUnexplainedChange;
       if (change == OutsideChange::kRewrite) return set_aside();
       updated_ = change == OutsideChange::kFirstBlock;
     }
@@ -198,7 +201,9 @@ class Takeover {
   }
 
   OutsideChange judge(std::span<const LogReport> logs, const RealFile::Status& status) {
-    if (std::ranges::any_of(logs, [](const LogReport& log) { return is_undecided(log.state); }))
+    // Such logs cannot be compared with the file.
+    const auto undecided = [](const LogReport& log) { return is_undecided(log.state); };
+    if (std::ranges::any_of(logs, undecided) || (!partial_ && !census_.lost_members.empty()))
       return OutsideChange::kRewrite;
     const auto was_killed = [&](const FileLog& log) {
       const DeferredWitnessEntry* witness = DeferredWitness(log).entry();

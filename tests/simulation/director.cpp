@@ -108,6 +108,8 @@ class Director {
       return process.job == job.number && process.is_agent && process.killed;
     };
     for (SimulatedFile& file : history_.files) file.job_has_died |= died || job.calls_have_failed;
+    const auto closes = [](const Step& step) { return step.kind == Step::Kind::kClose; };
+    job.file.may_puzzle_a_node |= died && std::ranges::any_of(job.plan.steps, closes);
     const bool unfinished = died && std::ranges::any_of(scheduler->processes(), lost_agent);
     const bool failed = job.calls_have_failed && (died || job.was_given_error);
     job.file.in_doubt = job.file.in_doubt || unfinished || failed;
@@ -128,7 +130,8 @@ class Director {
     scheduler->sleep(kBeforeAUsersChange);
     if (!world->find(file.path)) return;
     if (plan.kind == Plan::Kind::kTouch) {
-      file.touched_after_a_death |= file.job_has_died || history_.any_power_cut;
+      file.touched_after_a_death |= file.job_has_died || history_.any_power_cut || file.losses != 0;
+      file.may_puzzle_a_node = true;
       file.in_doubt |= file.touched_after_a_death;
       return world->find(file.path)->touch();
     }
@@ -271,7 +274,9 @@ class Director {
         std::ranges::any_of(history_.jobs, was_disturbed))
       return;
     for (const std::string& error : history_.command_errors) {
-      if (error.find("in the middle of a joint step") == std::string::npos)
+      const bool puzzled = error.find("cannot tell by itself") != std::string::npos &&
+                           std::ranges::any_of(history_.files, &SimulatedFile::may_puzzle_a_node);
+      if (!puzzled && error.find("in the middle of a joint step") == std::string::npos)
         violation("needless failure of an epilog: " + error);
     }
     for (const SimulatedFile& file :
