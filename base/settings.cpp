@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/rules.hpp"
 #include "base/units.hpp"
 
 namespace pmembb {
@@ -50,11 +51,7 @@ std::string show_switch(const Settings& settings) {
 }
 
 bool parse_path(std::string_view text, Settings& settings) {
-  std::filesystem::path path = text;
-  if (const char* home = std::getenv("HOME"); home != nullptr && text.starts_with("~/")) {
-    path = std::filesystem::path(home) / text.substr(2);
-  }
-  settings.path = text.empty() ? "" : std::filesystem::absolute(path).string();
+  settings.path = text.empty() ? "" : std::filesystem::absolute(with_home_folder(text)).string();
   while (settings.path.size() > 1 && settings.path.ends_with('/')) settings.path.pop_back();
   return true;
 }
@@ -93,9 +90,15 @@ bool parse_report(std::string_view text, Settings& settings) {
   return true;
 }
 
+// It throws, so that the message can name the one rule that is wrong.
+bool parse_rule_list(std::string_view text, Settings& settings) {
+  settings.rules = lower(text) == "none" || parse_rules(text).empty() ? "" : text;
+  return true;
+}
+
 using enum Setting::Scope;
 
-constexpr std::array<Setting, 13> kTable{{
+constexpr std::array<Setting, 14> kTable{{
     {"path", kParameter, "a devdax device, or a directory on fsdax, NVMe or tmpfs",
      "Where the node's pool lives. A pool under a named path outlives the job and is reused. Without a path, the pool "
      "is in /dev/shm, and a clean job removes it",
@@ -108,6 +111,10 @@ constexpr std::array<Setting, 13> kTable{{
      "When the real file becomes whole: at each sync and close, behind the program, at a flush or MPI_Finalize, or "
      "only at a flush or 'pmembb drain'",
      parse_choice<&Settings::drain, kDrainModes>, show_choice<&Settings::drain, kDrainModes>},
+    {"rules", kParameter, "none, or rules such as *.tmp:drain=keep;ckpt.?:drain=background,redundancy=1",
+     "Hints by file name, for programs that pass none. The first rule whose pattern matches the end of the file's path "
+     "applies",
+     parse_rule_list, [](const Settings& s) { return s.rules.empty() ? "none" : s.rules; }},
     {"flush", kHint, "start or wait",
      "A collective command through MPI_File_set_info: start begins a drain, and wait returns when the real file is "
      "whole and synced",
@@ -170,7 +177,8 @@ std::string_view trimmed(std::string_view text) {
     bare = absl::StripAsciiWhitespace(bare);
   } while (absl::ConsumePrefix(&bare, kNoBreakSpace) || absl::ConsumeSuffix(&bare, kNoBreakSpace));
   text = {bare.data(), bare.size()};
-  const bool in_quotes = text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+  const bool in_quotes =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.find(text[0], 1) == text.size() - 1;
   return in_quotes ? trimmed(text.substr(1, text.size() - 2)) : text;
 }
 

@@ -29,6 +29,7 @@ struct Settings {
   bool enable = true;
   bool require_rdma = false;
   ReportFormat report = ReportFormat::kOff;
+  std::string rules;  // As typed, and known to be sound. Empty for none.
 };
 
 // One row of the table that feeds the MCA parameters, the hints and the manual.

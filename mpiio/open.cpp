@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "base/rules.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
@@ -54,6 +55,45 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
     take_over(*job, job->self(), *file, Purpose::kProgram);
     drain(*job, job->self(), *file, Thoroughness::kWhole);
   }));
+}
+
+// What all ranks that open a file must see alike.
+struct OpenTerms {
+  Hints hints;
+  bool special;  // The file is a device or a pipe.
+};
+
+// Ranks may have different names for the file, and nodes different rules. So the root alone chooses the rule, and only
+// an open that has one pays for telling the others.
+OpenTerms agree_on_terms(const Job& job, const Group& group, const OpenRequest& request, const std::string& path) {
+  constexpr uint64_t kSpecial = 1;
+  constexpr uint64_t kHasRule = 2;
+  std::string rule;
+  std::optional<Hints> hints;
+  const auto meet = [&](const std::function<uint64_t()>& look_at_root) {
+    Group::Tally mine;
+    const auto failure = failure_of([&] {
+      check_access_mode(request.mode);
+      if (group.is_root()) mine.sum = look_at_root();
+      hints.emplace(with_rule(job.settings(), rule), group.is_root()).apply(request.hints);
+      mine.opinion = hints->digest() << 9 ^ request.mode;
+    });
+    return group.meet(mine, failure);
+  };
+  Group::Tally tally = meet([&] {
+    rule = rule_for(job.settings().rules, path);
+    return (is_special(path) ? kSpecial : 0) | (rule.empty() ? 0 : kHasRule);
+  });
+  if ((tally.sum & kHasRule) != 0) {
+    group.comm().broadcast(rule);
+    tally = meet([sum = tally.sum] { return sum; });
+  }
+  if (!tally.unanimous) {
+    Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
+                quote(path));
+    throw group.is_root() ? error.worth_telling() : error;
+  }
+  return {std::move(*hints), (tally.sum & kSpecial) != 0};
 }
 
 // The root opens the file first. Null if it is one for the stock component.
@@ -114,19 +154,8 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
     return nullptr;
   }
   Group group(job->cluster(), std::move(comm));
-  Hints hints(job->settings(), group.is_root());
-  const auto failure = failure_of([&] {
-    check_access_mode(request.mode);
-    hints.apply(request.hints);
-  });
-  const bool for_stock = group.is_root() && is_special(path);
-  const Group::Tally tally = group.meet({.sum = for_stock, .opinion = hints.digest() << 9 ^ request.mode}, failure);
-  if (!tally.unanimous) {
-    Error error(Cause::kNotSame, "the access mode and the pmembb_ hints must be the same on all ranks that open {}",
-                quote(path));
-    throw group.is_root() ? error.worth_telling() : error;
-  }
-  if (tally.sum != 0 || !hints.settings().enable) {
+  auto [hints, special] = agree_on_terms(*job, group, request, path);
+  if (special || !hints.settings().enable) {
     prepare_for_stock(job, group.comm(), path);
     return nullptr;
   }

@@ -17,6 +17,7 @@ endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.
 add_executable(unit_test
+  base/rules_test.cpp
   base/settings_test.cpp datatype/layout_test.cpp fbtl/cadence_test.cpp fcoll/drain_plan_test.cpp
   fcoll/drain_stage_test.cpp
   logstore/file/marks_test.cpp logstore/file/striping_test.cpp logstore/file/witness_test.cpp
