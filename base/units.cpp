@@ -1,9 +1,11 @@
 #include "base/units.hpp"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -30,6 +32,24 @@ std::optional<uint64_t> parse_bytes(std::string_view text) {
   const bool in_range = number >= 0 && number < 0x1p62;
   if (!in_range || !(unit.empty() || unit == "B" || unit == "BYTES")) return std::nullopt;
   return static_cast<uint64_t>(number);
+}
+
+std::optional<uint64_t> parse_duration(std::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace({text.data(), text.size()}));
+  double number = 0;
+  const auto [rest, failure] = std::from_chars(lower.data(), lower.data() + lower.size(), number);
+  if (failure != std::errc() || !(number >= 0)) return std::nullopt;
+
+  absl::string_view unit = absl::StripAsciiWhitespace(rest);
+  if (unit.empty()) return number == 0 ? std::optional<uint64_t>(0) : std::nullopt;
+  if (unit.size() > 2) absl::ConsumeSuffix(&unit, "s");
+  constexpr std::array<std::pair<absl::string_view, uint64_t>, 6> kUnits{
+      {{"second", 1}, {"minute", 60}, {"hour", 3600}, {"hr", 3600}, {"day", 86400}, {"week", 604800}}};
+  for (const auto& [name, seconds] : kUnits) {
+    const double time = number * static_cast<double>(seconds * kSecond);
+    if (absl::StartsWith(name, unit) && time < 0x1p62) return static_cast<uint64_t>(time);
+  }
+  return std::nullopt;
 }
 
 std::string format_bytes(uint64_t bytes) {

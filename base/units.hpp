@@ -26,6 +26,9 @@ inline uint64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
 // Reads "4096", "256M", " 2 g " or "1.5GiB". Every prefix is binary.
 std::optional<uint64_t> parse_bytes(std::string_view text);
 
+// Reads "90s", "30 min", "12h", "1.5 days" or "2w". A number other than 0 needs its unit.
+std::optional<uint64_t> parse_duration(std::string_view text);
+
 // "1.5 GiB", rounded for people.
 std::string format_bytes(uint64_t bytes);
 

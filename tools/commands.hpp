@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,13 @@ using Json = nlohmann::ordered_json;
 struct Arguments {
   std::string path;  // As in io_pmembb_path.
   bool json = false;
+  bool prometheus = false;
   std::vector<std::string> files;
   std::string into;
   uint64_t size = 0;
   bool wipe = false;
+  bool dry_run = false;
+  std::optional<std::string> older_than;
 };
 
 // Each prints its report, and returns whether nothing is left undone.
@@ -22,6 +26,7 @@ bool status_command(const Arguments& arguments);
 bool verify_command(const Arguments& arguments);
 bool drain_command(const Arguments& arguments);
 bool discard_command(const Arguments& arguments);
+bool gc_command(const Arguments& arguments);
 bool stage_command(const Arguments& arguments);
 bool format_command(const Arguments& arguments);
 bool doctor_command(const Arguments& arguments);

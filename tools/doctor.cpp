@@ -27,6 +27,22 @@ Json check_open_mpi() {
   return poor("failure", mismatch, "load the Open MPI that pmembb was built for, or rebuild pmembb");
 }
 
+// Another MPI's launcher would start each rank as a job of its own, or without pmembb.
+Json check_launcher() {
+  const char* folders = getenv("PATH");
+  for (const absl::string_view folder : absl::StrSplit(folders != nullptr ? folders : "", ':')) {
+    const std::filesystem::path found = std::filesystem::path(std::string(folder)) / "mpiexec";
+    std::error_code unknown;
+    if (access(found.c_str(), X_OK) != 0 || !std::filesystem::is_regular_file(found, unknown)) continue;
+    if (std::filesystem::equivalent(found, PMEMBB_MPIEXEC, unknown)) return good(quote(found.string()));
+    return poor("warning",
+                fmt::format("the first mpiexec on PATH is {}, and not {}, which pmembb was built for",
+                            quote(found.string()), quote(PMEMBB_MPIEXEC)),
+                "start jobs with 'pmembb run', or load that Open MPI's module");
+  }
+  return poor("warning", "there is no mpiexec on PATH", "start jobs with 'pmembb run', or load Open MPI's module");
+}
+
 Json check_component() {
   // As a job's rank, since mpiexec may change the component path. The command holds no text of the user's.
   const char* launch =
@@ -104,7 +120,7 @@ Json check_rdma(const Pool& pool) {
 }  // namespace
 
 bool doctor_command(const Arguments& arguments) {
-  Json checks{{"open_mpi", check_open_mpi()}, {"component", check_component()}};
+  Json checks{{"open_mpi", check_open_mpi()}, {"mpiexec", check_launcher()}, {"component", check_component()}};
   std::unique_ptr<Pool> pool;
   const auto failure = failure_of([&] {
     pool = std::make_unique<Pool>(PoolOptions{.path = arguments.path, .job = random_word(), .ready = false});

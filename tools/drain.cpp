@@ -1,5 +1,6 @@
 // pmembb drain: finishes what ended jobs have left in the logs, alone or under mpiexec.
 
+#include "base/host.hpp"
 #include "fcoll/rescue.hpp"
 #include "ompi/open_mpi.hpp"
 #include "ompi/progress_hook.hpp"
@@ -50,20 +51,48 @@ Json drain_alone(const Arguments& arguments) {
   return drain_pools(job, {}, arguments);
 }
 
-// A node without a pool takes part with a temporary one, since the files may still have to be looked at.
-Json drain_as(Communicator world, Communicator group, const Arguments& arguments) {
-  // Kept open, since an empty default pool goes with its last user. The job reports any other failure on all ranks.
-  std::unique_ptr<Pool> own;
-  const auto failure = failure_of([&] { own = open_existing_pool(arguments.path); });
-  const bool has_pool = !failure || failure->cause() != Cause::kNoSuchFile;
-  Job job(std::move(world), {.path = has_pool ? arguments.path : ""}, open_mpi::library(), "--path", !has_pool);
+// Each named file is left to the pools that have a log of it.
+Json drain_each_alone(const std::vector<OwnedPool>& pools, const Arguments& arguments) {
+  return for_each_pool(pools, [&] {
+    Arguments here = arguments;
+    const auto pool = open_existing_pool(arguments.path);  // Keeps an empty one from going meanwhile.
+    if (!arguments.files.empty()) {
+      std::erase_if(here.files, [&](const std::string& file) {
+        return std::ranges::none_of(FileLog::all(*pool), [&](const FileLog& log) { return is_log_of(log, file); });
+      });
+      if (here.files.empty()) return Json{{"files", Json::array()}};
+    }
+    return drain_alone(here);
+  });
+}
+
+// Without the files that a report names.
+Arguments rest_after(const Json& pools, Arguments arguments) {
+  for (const Json& pool : pools) {
+    for (const Json& file : pool.value("files", Json::array()))
+      std::erase(arguments.files, file["path"].get<std::string>());
+  }
+  return arguments;
+}
+
+// With this user's own pools. A node without one takes part with a temporary one, since the files may still have to be
+// looked at.
+Json drain_own(Communicator world, Communicator group, const Arguments& arguments) {
+  std::unique_ptr<Pool> own;  // Kept open, since an empty default pool goes with its last user.
+  world.share_failure(failure_of([&] {
+    if (geteuid() == 0 && std::ranges::all_of(find_pools(arguments.path), &OwnedPool::owner)) return;
+    const auto failure = failure_of([&] { own = open_existing_pool(arguments.path); });
+    if (failure && failure->cause() != Cause::kNoSuchFile)
+      throw Error(failure->cause(), "--path is unusable on {}: {}", host_name(), failure->what());
+  }));
+  Job job(std::move(world), {.path = own ? arguments.path : ""}, open_mpi::library(), "--path", !own);
   const ProgressHook progress(job.cluster().mailbox());
   job.cluster().connect(job.cluster().world());
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
     warn(line);
   Json result{{"path", job.pool().file().path()}, {"owner", geteuid()}};
   result.update(drain_pools(job, std::move(group), arguments));
-  return Json::array({result});
+  return result;
 }
 
 bool print(const Json& pools, const Arguments& arguments) {
@@ -79,37 +108,40 @@ bool print(const Json& pools, const Arguments& arguments) {
   });
 }
 
-bool drain_together(Communicator world, const Arguments& arguments) {
-  const bool speaks = world.rank() == 0;
-  const Json pools = drain_as(std::move(world), Communicator::split(MPI_COMM_WORLD), arguments);
-  return !speaks || print(pools, arguments);
+// On all ranks.
+Json gather_reports(const Communicator& world, const Json& pools) {
+  std::string bytes;
+  for (const Json& pool : pools) Json::to_cbor(pool, bytes);
+  bytes = world.gather(bytes);
+  world.broadcast(bytes);
+  return Json::from_cbor("\x9f" + bytes + "\xff");  // The brackets of an array.
+}
+
+// A process that has joined root's MPI job cannot shed root's rights. So before it does, one on each node drains the
+// other users' pools as a plain drain would.
+bool drain_together(std::vector<OwnedPool> found, const Arguments& arguments) {
+  std::erase_if(found, [](const OwnedPool& pool) { return geteuid() != 0 || pool.owner == 0 || !is_first_on_node(); });
+  const Json of_others = drain_each_alone(found, arguments);
+  return run_under_mpiexec([&](Communicator world) {
+    const bool speaks = world.rank() == 0;
+    Json pools = gather_reports(world, of_others);
+    if (const Arguments rest = rest_after(pools, arguments); arguments.files.empty() || !rest.files.empty())
+      pools.push_back(drain_own(std::move(world), Communicator::split(MPI_COMM_WORLD), rest));
+    return !speaks || print(pools, arguments);
+  });
 }
 
 }  // namespace
 
 bool drain_command(const Arguments& arguments) {
   if (!arguments.into.empty() && arguments.files.size() != 1) throw Error(Cause::kBadArgument, "--into takes one FILE");
-  PoolFile::find_all(arguments.path);  // A mistyped path must not pass for a node without a pool.
-  if (is_under_mpiexec())
-    return run_under_mpiexec([&](Communicator world) { return drain_together(std::move(world), arguments); });
+  const std::vector<OwnedPool> found = find_pools(arguments.path);  // A mistyped path throws.
+  if (is_under_mpiexec()) return drain_together(found, arguments);
 
-  // Each named file is left to the pools that have a log of it. The rest are looked at once, to say why there is none.
-  Arguments rest = arguments;
-  Json pools = for_each_pool(arguments.path, [&] {
-    Arguments here = arguments;
-    const auto pool = open_existing_pool(arguments.path);  // Keeps an empty one from going meanwhile.
-    if (!arguments.files.empty()) {
-      std::erase_if(here.files, [&](const std::string& file) {
-        return std::ranges::none_of(FileLog::all(*pool), [&](const FileLog& log) { return is_log_of(log, file); });
-      });
-      if (here.files.empty()) return Json{{"files", Json::array()}};
-    }
-    return drain_alone(here);
-  });
-  for (const Json& pool : pools) {
-    for (const Json& file : pool.value("files", Json::array())) std::erase(rest.files, file["path"].get<std::string>());
-  }
-  if (!rest.files.empty()) pools.push_back(drain_as({}, {}, rest)[0]);
+  Json pools = drain_each_alone(found, arguments);
+  // The other files are looked at once, to say why they have no log here.
+  if (const Arguments rest = rest_after(pools, arguments); !rest.files.empty())
+    pools.push_back(drain_own({}, {}, rest));
   return print(pools, arguments);
 }
 

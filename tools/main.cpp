@@ -40,7 +40,9 @@ int run(int argc, char** argv) {
     return subcommand;
   };
 
-  add("status", "Show capacity, files, pending bytes, and whether their jobs are alive", "--json", status_command);
+  add("status", "Show capacity, files, pending bytes, and whether their jobs are alive", "--json", status_command)
+      ->add_flag("--prometheus", arguments.prometheus, "Report in Prometheus's text format")
+      ->excludes("--json");
   CLI::App* drain = add("drain", "Write pending data to the real files; under mpiexec, from several nodes",
                         "--path /mnt/pmem checkpoint.h5", drain_command);
   drain->add_option("FILE", arguments.files, "Default: all files");
@@ -50,6 +52,11 @@ int run(int argc, char** argv) {
       discard_command)
       ->add_option("FILE", arguments.files)
       ->required();
+  CLI::App* gc = add("gc", "Free logs that can never be applied, and idle pools", "--older-than 7d", gc_command);
+  gc->add_flag("--dry-run", arguments.dry_run, "Only say what would be freed");
+  gc->add_option_function<std::string>(
+      "--older-than", [&](const std::string& age) { arguments.older_than = age; },
+      "Free only what is this old, and then also logs whose file cannot be found");
   CLI::App* stage = add("stage", "Load files into the pool for a job to read; under mpiexec, a share on each node",
                         "--path /mnt/pmem checkpoint.h5", stage_command);
   stage->add_option("FILE", arguments.files)->required();

@@ -1,98 +1,85 @@
 #include "tools/pools.hpp"
 
-#include <grp.h>
-#include <pwd.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-
-#include <csignal>
-#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/host.hpp"
+#include "base/system_call.hpp"
+#include "tools/as_user.hpp"
 
 namespace pmembb {
 namespace {
 
-// A file's name says whose pool it should be. Opening it checks that it is.
-uid_t owner_of(const std::string& pool, bool in_directory) {
-  if (in_directory) return PoolFile::user_named_in(pool);
-  const Descriptor file = Descriptor::open(pool, O_RDWR | O_NONBLOCK | O_NOCTTY);
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) throw Error::system("cannot open", pool);
-  if (!S_ISCHR(status.st_mode)) return status.st_uid;
-  const auto medium = Medium::map(file, pool);
-  const auto& header = *reinterpret_cast<const PoolHeader*>(medium->bytes().data());
-  if (header.magic != kPoolMagic) return geteuid();
-  // Whoever may write to the device may write any user there, and would have root drain with that user's rights.
-  if (geteuid() == 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    throw Error(Cause::kAccess,
-                "several users may write to {}, so root cannot tell whose pool it holds; run this as user {}",
-                quote(pool), header.owner);
-  }
-  return status.st_uid == 0 ? header.owner : status.st_uid;
-}
+// A device is empty, or a job's agent has removed its pool since the listing.
+struct NoPool : Error {
+  explicit NoPool(const Error& error) : Error(error) {}
+};
 
-void become(uid_t user) {
-  const passwd* account = getpwuid(user);
-  constexpr gid_t kNoGroup = 65534;
-  const gid_t group = account != nullptr ? account->pw_gid : kNoGroup;
-  if ((account != nullptr ? initgroups(account->pw_name, group) : setgroups(0, nullptr)) != 0 || setgid(group) != 0 ||
-      setuid(user) != 0) {
-    throw Error::system("cannot take the rights of user", std::to_string(user));
-  }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // Killing the command must stop its work.
-}
-
-Json result_of(const std::function<Json()>& work) {
-  Json result = Json::object();
-  if (const auto failure = failure_of([&] { result = work(); })) result = {{"error", failure->what()}};
-  return result;
-}
-
-Json result_as(uid_t user, const std::function<Json()>& work) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error::system("cannot call", "pipe2");
-  const std::unique_ptr<FILE, decltype([](FILE* file) { fclose(file); })> reading(fdopen(ends[0], "r"));
-  Descriptor writing(ends[1]);
-  fflush(nullptr);
-  const pid_t child = fork();
-  if (child < 0) throw Error::system("cannot call", "fork");
-  if (child == 0) {
-    // Unlike JSON text, CBOR carries file names that are not UTF-8.
-    const auto bytes = Json::to_cbor(result_of([&] {
-      become(user);
-      return work();
-    }));
-    _exit(std::cmp_equal(write(writing.get(), bytes.data(), bytes.size()), bytes.size()) ? 0 : 1);
-  }
-  writing = Descriptor();
-  const Json result = Json::from_cbor(reading.get(), true, false);
-  waitpid(child, nullptr, 0);
-  return result.is_object() ? result : Json{{"error", "the process that handled this pool died"}};
+// A reboot gives a device back to root, with whatever its last user has written there.
+void require_roots_word(const Pool& pool) {
+  if (geteuid() != 0 || pool.medium().kind() != MediumKind::kDevdax || !pool.holds_files()) return;
+  if (const char* word = getenv("PMEMBB_TRUST_DEVICE"); word != nullptr && std::string_view(word) == "1") return;
+  throw Error(Cause::kAccess,
+              "{} holds logs that claim to be root's, which any earlier owner of the device may have written; if they "
+              "are root's, set PMEMBB_TRUST_DEVICE=1",
+              quote(pool.file().path()));
 }
 
 }  // namespace
 
-Json for_each_pool(const std::string& path, const std::function<Json()>& work) {
-  Json results = Json::array();
+std::vector<OwnedPool> find_pools(const std::string& path) {
+  std::vector<OwnedPool> pools;
   for (const std::string& pool : PoolFile::find_all(path)) {
     const bool in_directory = pool != path;
-    const uid_t owner = owner_of(pool, in_directory);
-    const bool others = owner != geteuid();
-    if (others && geteuid() != 0 && in_directory) continue;
-    Json& result = results.emplace_back(Json{{"path", pool}, {"owner", owner}});
-    result.update(others && geteuid() == 0 ? result_as(owner, work) : result_of(work));
-    // A job's agent may have removed it since the listing.
-    if (std::error_code unknown; result.contains("error") && !std::filesystem::exists(pool, unknown) && !unknown)
-      results.erase(results.size() - 1);
+    if (in_directory && geteuid() != 0 && PoolFile::user_named_in(pool) != geteuid()) continue;
+    struct stat status{};
+    if ((in_directory ? lstat : stat)(pool.c_str(), &status) != 0) {
+      if (means_absent(errno)) continue;
+      throw Error::system("cannot examine", pool);
+    }
+    // Anybody can make such a name in a shared directory. No job has ever used it, so no data is at risk.
+    if (in_directory && (!S_ISREG(status.st_mode) || status.st_uid != PoolFile::user_named_in(pool))) {
+      warn_once(fmt::format("{} is passed over: user {} has made it, and it is not that user's pool", quote(pool),
+                            status.st_uid));
+      continue;
+    }
+    pools.push_back({pool, status.st_uid});
+  }
+  return pools;
+}
+
+Json for_each_pool(const std::vector<OwnedPool>& pools, const std::function<Json()>& work) {
+  const auto work_unless_gone = [&] {
+    try {
+      return work();
+    } catch (const NoPool&) {
+      return Json();
+    }
+  };
+  Json results = Json::array();
+  for (const auto& [path, owner] : pools) {
+    const Json found = result_as(owner, work_unless_gone);
+    if (!found.is_object()) continue;
+    const Json known{{"path", path}, {"owner", owner}};
+    results.push_back(known);
+    results.back().update(found);
+    results.back().update(known);  // A child's word does not count for these.
   }
   return results;
 }
 
+Json for_each_pool(const std::string& path, const std::function<Json()>& work) {
+  return for_each_pool(find_pools(path), work);
+}
+
 std::unique_ptr<Pool> open_existing_pool(const std::string& path) {
-  return std::make_unique<Pool>(PoolOptions{.path = path, .job = random_word(), .create = false});
+  std::unique_ptr<Pool> pool;
+  const auto failure = failure_of(
+      [&] { pool = std::make_unique<Pool>(PoolOptions{.path = path, .job = random_word(), .create = false}); });
+  if (failure && failure->cause() == Cause::kNoSuchFile) throw NoPool(*failure);
+  if (failure) throw Error(*failure);
+  require_roots_word(*pool);
+  return pool;
 }
 
 void print_json(const Json& report) { fmt::print("{}\n", report.dump(2, ' ', true, Json::error_handler_t::replace)); }

@@ -8,9 +8,18 @@
 // What the commands share: finding this node's pools, and reporting on them.
 namespace pmembb {
 
-// Runs `work` once for each pool under `path`: the user's own, or for root everybody's. A pool's contents are not to be
-// trusted, so another user's is handled in a child process that has only that user's rights. Returns an array of the
-// results, each with the pool's "path" and "owner", and with an "error" if `work` threw.
+struct OwnedPool {
+  std::string path;
+  uid_t owner;  // Of the file or the device, as the kernel has it.
+};
+
+// This node's pools under `path`: the user's own, or for root everybody's.
+std::vector<OwnedPool> find_pools(const std::string& path);
+
+// Runs `work` once for each pool. A pool's contents are not to be trusted, so root runs it as the pool's owner. Returns
+// an array of the results, each with the pool's "path" and "owner", and with an "error" if `work` threw. It leaves out
+// those for which `open_existing_pool` finds nothing.
+Json for_each_pool(const std::vector<OwnedPool>& pools, const std::function<Json()>& work);
 Json for_each_pool(const std::string& path, const std::function<Json()>& work);
 
 // The pool of the current user under `path`, as it is.

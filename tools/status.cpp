@@ -6,6 +6,7 @@
 #include "logstore/log/membership.hpp"
 #include "logstore/parity/survey.hpp"
 #include "logstore/pool/cache.hpp"
+#include "tools/metrics.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -59,6 +60,7 @@ Json describe(Pool& pool) {
                      {"drain", name_of(log.mode())},
                      {"job_alive", log.in_use_by_running_job()},
                      {"state", state},
+                     {"examined", !failure},
                      {"redundancy", redundancy_of(log)}});
     pending += bytes;
     used += log.segments().size() * pool.geometry().segment_size;
@@ -105,6 +107,11 @@ Json verify(Pool& pool) {
 
 bool status_command(const Arguments& arguments) {
   const Json pools = for_each_pool(arguments.path, [&] { return describe(*open_existing_pool(arguments.path)); });
+  if (arguments.prometheus) {
+    fmt::print("{}", metrics_of(pools));
+    print_report(pools, false, [](const Json&) {});
+    return true;  // One bad pool must not keep the others' figures from the exporter.
+  }
   if (pools.empty() && !arguments.json) fmt::print("no pool\n");
   return print_report(pools, arguments.json, [](const Json& pool) {
     fmt::print("{}: {}, {} of {} used, {} pending, {}\n", quote(pool["path"].get<std::string>()),

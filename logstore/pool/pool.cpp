@@ -35,6 +35,7 @@ bool Pool::attach_past_stopped_holder(const PoolOptions& options) {
   if (options.wipe || !locks_->enter_beside_another_job()) return false;
   if (options.create && options.path.empty() && options.size == 0) file_->require_affordable();
   medium_ = options.map(file_->descriptor(), file_->path());
+  file_->require_sole_writer();
   adopt(read_header(*medium_, *file_).value());
   migrate(*medium_, *geometry_, file_->path(), false);
   return at<PoolHeader>(LogOffset{0}).owner == geteuid();
@@ -50,21 +51,23 @@ void Pool::attach(const PoolOptions& options) {
   if (!file_->empty() && !(file_->in_directory() && (options.wipe || is_unfinished(*file_)))) {
     if (unasked) file_->require_affordable();
     medium_ = options.map(file_->descriptor(), file_->path());
-    if (options.wipe) wipe(*medium_, *file_);
+    options.wipe ? wipe(*medium_, *file_) : file_->require_sole_writer();
     found = read_header(*medium_, *file_);
   }
   if (found) {
     adopt(*found);
-    // The owner of a file is checked when it is opened. A device has to remember its user, unless root has prepared it.
+    // The owner of a file is checked when it is opened. A device changes hands, and so remembers its user.
     const uint64_t owner = at<PoolHeader>(LogOffset{0}).owner;
     const bool foreign = medium_->kind() == MediumKind::kDevdax && owner != geteuid();
-    if (foreign && (owner != 0 || !alone || holds_files())) {
-      throw Error(Cause::kAccess, "the pool {} belongs to user {}; 'pmembb format --wipe' clears it",
+    if (foreign && (!alone || holds_files())) {
+      throw Error(Cause::kAccess,
+                  "the pool {} says that it holds data of user {}. Give the device back to that user for a drain, or "
+                  "clear it with 'pmembb format --wipe'",
                   quote(file_->path()), owner);
     }
     migrate(*medium_, *found, file_->path(), alone);
     if (alone) restart(*this, options.boot ? *options.boot : boot_id());
-    if (foreign || (wanted != 0 && wanted != found->size && alone && !holds_files())) found.reset();
+    if ((foreign && options.create) || (wanted != 0 && wanted != found->size && alone && !holds_files())) found.reset();
   }
   if (!found) {
     if (!options.create) throw Error(Cause::kNoSuchFile, "{} holds no pool", quote(file_->path()));
@@ -103,6 +106,17 @@ Pool::~Pool() {
     if (state().cache == PoolState::kCacheIsWanted && oldest_cached_segment()) return;
     if (!holds_files() && !file_->removed()) unlink(file_->path().c_str());
   });
+}
+
+bool Pool::free_if_idle() {
+  const std::lock_guard lock(*file_);  // Nobody enters meanwhile.
+  if (locks_->used_elsewhere() || holds_files()) return false;
+  if (!file_->in_directory()) {
+    wipe(*medium_, *file_);
+  } else if (unlink(file_->path().c_str()) != 0) {
+    throw Error::system("cannot remove", file_->path());
+  }
+  return true;
 }
 
 bool Pool::holds_files() const {

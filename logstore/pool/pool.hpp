@@ -72,6 +72,9 @@ class Pool {
   bool knows_of_deferred_logs() const { return state().stamp_bound != 0; }
   void expect_deferred_logs() const { state().stamp_bound.raise(1); }
 
+  // Removes the pool's file or erases its device, unless it has a log or another user. It must not be used afterwards.
+  bool free_if_idle();
+
   bool holds_files() const;
   bool may_have_cache() const { return state().cache != 0; }
   // For both, the caller holds the pool's lock. A segment that holds cached bytes is the last choice.

@@ -62,7 +62,10 @@ PoolFile::PoolFile(const std::string& path, bool create)
   if (!file_) throw Error::system("cannot open", path_);
 
   const struct stat status = status_of(file_.link());
-  if (S_ISCHR(status.st_mode) && !in_directory_) return;
+  if (S_ISCHR(status.st_mode) && !in_directory_) {
+    others_may_write_ = status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0;
+    return;
+  }
   if (!S_ISREG(status.st_mode)) throw Error(Cause::kBadFile, "{} is not a directory or a devdax device", quote(path_));
   if (status.st_uid != geteuid() || status.st_nlink > 1 || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
     throw Error(Cause::kAccess, "{} is not a private file of this user (mode 0600, one link)", quote(path_));
@@ -114,6 +117,12 @@ void PoolFile::require_affordable() const {
     throw Error(Cause::kNoMemory, "the pool {} has {}, too much for the limit on this job's address space",
                 quote(path_), format_bytes(size));
   }
+}
+
+void PoolFile::require_sole_writer() const {
+  if (!others_may_write_) return;
+  throw Error(Cause::kAccess, "other users may write to {}; it must belong to one user at a time, with mode 0600",
+              quote(path_));
 }
 
 bool PoolFile::try_lock() {

@@ -36,6 +36,8 @@ class PoolFile {
   uint64_t default_size() const;
   // Throws if mapping the file would take address space that the program may need.
   void require_affordable() const;
+  // Throws for a device that another user may write to, and so could fill with logs of this user's files.
+  void require_sole_writer() const;
 
   // For a forked child, which would keep its parent's locks alive.
   void close_in_child() { file_ = Descriptor(); }
@@ -62,6 +64,7 @@ class PoolFile {
 
   std::string path_;
   bool in_directory_;
+  bool others_may_write_ = false;
   Descriptor file_;
   std::mutex threads_;
   bool holder_stalled_ = false;

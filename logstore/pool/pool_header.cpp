@@ -38,6 +38,13 @@ void zero(Medium& medium, uint64_t first, uint64_t end) {
   medium.fence();
 }
 
+// Before anything else makes the medium look foreign.
+void mark_unfinished(Medium& medium) {
+  auto& header = at<PoolHeader>(medium, LogOffset{0});
+  header.magic = kUnfinishedMagic;
+  medium.persist(header);
+}
+
 }  // namespace
 
 std::optional<Geometry> read_header(const Medium& medium, PoolFile& file) {
@@ -103,15 +110,13 @@ void format(Medium& medium, const Geometry& geometry, PoolFile& file) {
       throw Error::system("cannot create", file.path(), ENOSPC);
     }
   }
-  auto& header = at<PoolHeader>(medium, LogOffset{0});
-  header.magic = kUnfinishedMagic;
-  medium.persist(header);  // Before anything else makes the medium look foreign.
-
+  mark_unfinished(medium);
   zero(medium, sizeof(Magic), tables_end);
   for (uint32_t slot = 0; slot < geometry.file_count; ++slot) at<FileEntry>(medium, geometry.file(slot)).token = 0;
   for (uint32_t index = 0; index < geometry.segment_count; ++index) {
     at<SegmentEntry>(medium, geometry.entry(index)).token = 0;
   }
+  auto& header = at<PoolHeader>(medium, LogOffset{0});
   header.version = kFormatVersion;
   header.id = random_word();
   header.size = geometry.size;
@@ -126,7 +131,13 @@ void format(Medium& medium, const Geometry& geometry, PoolFile& file) {
 }
 
 void wipe(Medium& medium, PoolFile& file) {
-  all_steps(medium, file, [&](uint64_t first, uint64_t end) { return zero(medium, first, end), true; });
+  if (medium.bytes().size() < kSmallestPool) {
+    throw Error(Cause::kNoSpace, "{} holds only {}", quote(file.path()), format_bytes(medium.bytes().size()));
+  }
+  mark_unfinished(medium);
+  all_steps(medium, file, [&](uint64_t first, uint64_t end) {
+    return zero(medium, std::max<uint64_t>(first, sizeof(Magic)), end), true;
+  });
 }
 
 }  // namespace pmembb

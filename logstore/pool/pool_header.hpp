@@ -23,6 +23,7 @@ bool is_unfinished(const PoolFile& file);
 // A crash leaves an unfinished pool, which the next user formats again.
 void format(Medium& medium, const Geometry& geometry, PoolFile& file);
 
+// Erases everything. What is left, even after a crash, is an unfinished pool.
 void wipe(Medium& medium, PoolFile& file);
 
 }  // namespace pmembb

@@ -90,6 +90,16 @@ TEST(Settings, TheManualHasTheTable) {
   EXPECT_NE(page.str().find(rows), std::string::npos) << rows;
 }
 
+TEST(Durations, NeedTheirUnit) {
+  for (const char* text :
+       {"36h", " 36 Hours ", "36hrs", "1.5d", "1.5 days", "2160m", "2160 mins", "129600s", "129600 sec"})
+    EXPECT_EQ(parse_duration(text), 129600 * kSecond) << text;
+  EXPECT_EQ(parse_duration("2w"), parse_duration("14d"));
+  EXPECT_EQ(parse_duration("0"), 0);
+  for (const char* text : {"", "7", "d", "-1d", "5ms", "1 month", "1d2h", "1,5d", "nan s", "1e30w"})
+    EXPECT_EQ(parse_duration(text), std::nullopt) << text;
+}
+
 TEST(Quote, KeepsTextAsText) {
   EXPECT_EQ(quote("é $(x) `y` \\"), "'é $(x) `y` \\'");
   EXPECT_EQ(quote("it's"), R"($'it\'s')");

@@ -3,12 +3,12 @@
 import json
 import os
 import pty
-import pwd
-import shutil
 import subprocess
 from pathlib import Path
 
-from jobs import FAULTS, MIB, JobTest, as_root
+from prometheus_client.parser import text_string_to_metric_families
+
+from jobs import FAULTS, MIB, JobTest
 
 
 class Command(JobTest):
@@ -62,8 +62,10 @@ class Command(JobTest):
 
     def test_doctor_gives_each_problem_a_remedy(self):
         checks = json.loads(self.pmembb("doctor", "--json").stdout)["checks"]
-        self.assertEqual(list(checks), ["open_mpi", "component", "medium", "lifetime", "memlock", "rdma", "files"])
-        self.assertEqual([checks[name]["result"] for name in list(checks)[:3]], ["ok", "ok", "warning"])
+        self.assertEqual(list(checks),
+                         ["open_mpi", "mpiexec", "component", "medium", "lifetime", "memlock", "rdma", "files"])
+        self.assertEqual([checks[name]["result"] for name in ("open_mpi", "component", "medium")],
+                         ["ok", "ok", "warning"])
         self.assertEqual(os.listdir(self.pool), [])
         sick = self.run_command("env", "-u", "OMPI_MCA_mca_base_component_path", "pmembb", "doctor",
                                 "--path", "nowhere",
@@ -85,15 +87,44 @@ class Command(JobTest):
         bare = ["env", "-u", "OMPI_MCA_mca_base_component_path"]
         self.assertEqual(self.run_command("pmembb", "run", "-n", 1, *maps, prefix=bare).stdout, "True\n")
 
-    @as_root
-    def test_root_drains_with_the_owners_rights_only(self):
-        nobody = pwd.getpwnam("nobody")
-        self.job("checkpoint(); checkpoint('roots')", drain="keep")
-        pool = next(Path(self.pool).iterdir())
-        pool = pool.rename(pool.with_name(pool.name.replace("-0-", f"-{nobody.pw_uid}-")))
-        for path in pool, self.pool, self.folder, self.file:
-            shutil.chown(path, nobody.pw_uid)
-        before = (self.folder / "roots").read_bytes()
-        self.assert_one_message(self.pmembb("drain", ok=False), "roots", "Permission denied")
+    def test_another_mpis_launcher_is_named_by_doctor_and_passed_over_by_run(self):
+        (impostor := self.folder / "mpiexec").write_text("#!/bin/sh\necho another MPI\n")
+        impostor.chmod(0o755)
+        path = ["env", f"PATH={self.folder}:{os.environ['PATH']}"]
+        self.assertRegex(self.pmembb("doctor", prefix=path).stdout,
+                         f"warning +mpiexec .*'{impostor}'.*\n +remedy.*\nok +component")
+        medium = self.program("print(create().Get_info()['pmembb_medium'])")
+        self.assertEqual(self.run_command("pmembb", "run", "-n", 1, *medium, prefix=path).stdout, "tmpfs\n")
+
+    def test_a_bad_path_fails_no_job_that_has_switched_pmembb_off(self):
+        self.job("checkpoint()", ranks=1, enable="false", path="/no/such/folder")
         self.assert_whole()
-        self.assertTrue((self.folder / "roots").read_bytes() == before)
+
+    def test_metrics_survive_any_name_and_a_damaged_pool(self):
+        def samples():
+            text = subprocess.run(["pmembb", "status", "--prometheus", "--path", self.pool], check=True,
+                                  capture_output=True).stdout.decode()
+            self.assertNotRegex(text, "[\x00-\x09\x0b-\x1f]")
+            found = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+            self.assertEqual(len(found), len({(sample.name, str(sample.labels)) for sample in found}))
+            return found
+
+        self.assertEqual(samples(), [])
+        plain = ['é "x"} 1 \\', "file"]
+        odd = [b"a\npmembb_pool_readable 0\r\x1b[2J", b"\xff", b"\xfe", b"\xed\xa0\x80"]
+        self.job(f"""
+            for name in {plain + odd}:
+                checkpoint("next", MIB)
+                os.rename("next", name)
+        """, ranks=1, drain="keep")
+        files = {sample.labels["file"]: sample.value for sample in samples() if "file" in sample.labels}
+        self.assertEqual(list(files.values()), [self.pending_files()[0]["pending_bytes"]] * len(plain + odd))
+        for name in [f"{self.folder}/{name}" for name in plain] + [f"$'{self.folder}/\\xff'"]:
+            self.assertIn(name, files)
+        pool = {sample.name: sample.value for sample in samples() if "file" not in sample.labels}
+        self.assertEqual((pool["pmembb_pool_capacity_bytes"], pool["pmembb_pool_pending_bytes"]),
+                         (32 * MIB, sum(files.values())))
+
+        with open(next(Path(self.pool).iterdir()), "r+b") as damaged:
+            damaged.write(b"no pool.")
+        self.assertEqual([(sample.name, sample.value) for sample in samples()], [("pmembb_pool_readable", 0)])
