@@ -30,13 +30,13 @@ class ProgressBar {
 };
 
 // Drains the files that the pools of one Job hold.
-Json drain_pools(Job& job, Communicator comm, const Arguments& arguments) {
+Json drain_pools(Job& job, Communicator comm, const Arguments& arguments, bool by_itself) {
   const Group group(job.cluster(), std::move(comm));
   const auto new_bar = [&] {
     return [bar = std::make_shared<ProgressBar>(group.is_root() && !arguments.json)](double done) { bar->show(done); };
   };
   Json result{{"files", Json::array()}};
-  for (const RescuedFile& file : rescue(job, group, {arguments.files, arguments.into, !is_under_mpiexec(), new_bar})) {
+  for (const RescuedFile& file : rescue(job, group, {arguments.files, arguments.into, by_itself, new_bar})) {
     Json& listed = result["files"].emplace_back(Json{{"path", file.path}, {"bytes_drained", file.bytes_drained}});
     if (!file.error.empty()) listed["error"] = file.error;
     if (!file.note.empty()) listed["note"] = file.note;
@@ -48,7 +48,7 @@ Json drain_pools(Job& job, Communicator comm, const Arguments& arguments) {
 
 Json drain_alone(const Arguments& arguments) {
   Job job({}, {.path = arguments.path}, {}, "--path", false);
-  return drain_pools(job, {}, arguments);
+  return drain_pools(job, {}, arguments, true);
 }
 
 // Each named file is left to the pools that have a log of it.
@@ -91,7 +91,7 @@ Json drain_own(Communicator world, Communicator group, const Arguments& argument
   for (const std::string& line : job.cluster().world().rank() == 0 ? job.notices() : std::vector<std::string>())
     warn(line);
   Json result{{"path", job.pool().file().path()}, {"owner", geteuid()}};
-  result.update(drain_pools(job, std::move(group), arguments));
+  result.update(drain_pools(job, std::move(group), arguments, !is_under_mpiexec()));
   return result;
 }
 

@@ -1,8 +1,8 @@
-// pmembb gc: frees idle pools.
+// pmembb gc: frees logs that can never be applied, and idle pools.
 
 #include <sys/stat.h>
 
-#include "base/error.hpp"
+#include "fcoll/dead_logs.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -21,14 +21,12 @@ uint64_t last_use(const Pool& pool) {
   return latest;
 }
 
-struct Collection {
-  bool dry_run;
-  std::optional<uint64_t> older_than;
-};
-
 Json collect(Pool& pool, const Collection& order) {
   const bool old = !order.older_than || last_use(pool) + *order.older_than <= nanoseconds(CLOCK_REALTIME);
+  FileTable table(pool, false);
   Json files = Json::array();
+  for (const auto& [path, bytes, reason] : free_dead_logs(table, order))
+    files.push_back({{"path", path}, {"bytes_freed", bytes}, {"reason", reason}});
   const auto would_be_idle = [&] {
     return !pool.locks().used_elsewhere() && FileLog::all(pool).size() == files.size() &&
            pool.damaged_segments().empty();

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "tools/commands.hpp"
+#include "tools/foreign_links.hpp"
 
 namespace pmembb {
 namespace {
@@ -77,6 +78,8 @@ int run(int argc, char** argv) {
   setting_named("size").assign("--size", size, settings);
   arguments.path = settings.path;
   arguments.size = settings.size;
+  for (const std::string& path : {arguments.path, arguments.into}) refuse_foreign_links(path);
+  for (const std::string& path : arguments.files) refuse_foreign_links(path);
   return chosen(arguments) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -25,6 +25,7 @@ pmembb_test(jobs.lost_nodes LABELS jobs
 pmembb_test(jobs.costs LABELS gluster COMMAND gluster nodes 4 ${unittest} test_costs)
 pmembb_test(jobs.slow_link LABELS jobs COMMAND nodes 4 ${unittest} test_slow_link)
 pmembb_test(jobs.command LABELS jobs COMMAND ${unittest} test_command)
+pmembb_test(jobs.gc LABELS jobs COMMAND ${unittest} test_gc)
 pmembb_test(jobs.rules LABELS jobs COMMAND nodes 2 ${unittest} test_rules)
 pmembb_test(jobs.users LABELS jobs COMMAND nodes 3 ${unittest} test_users)
 pmembb_test(jobs.manual_runner LABELS jobs COMMAND ${unittest} test_manual)

@@ -55,7 +55,8 @@ class Command(JobTest):
                 return subprocess.run(["pmembb", *words, "--path", "{self.pool}"], capture_output=True, text=True,
                                       env={{"PATH": os.environ["PATH"]}})
             assert json.loads(pmembb("status", "--json").stdout)["pools"][0]["files"][0]["job_alive"]
-            for refused in pmembb("drain"), pmembb("discard", "file"), pmembb("format", "--wipe"):
+            assert (passed := pmembb("drain")).returncode == 0 and "running job" in passed.stdout, passed
+            for refused in pmembb("drain", "file"), pmembb("discard", "file"), pmembb("format", "--wipe"):
                 assert refused.returncode == 1 and "running job" in refused.stderr, refused
         """, ranks=1, drain="manual")
         self.assert_whole()

@@ -92,6 +92,24 @@ class RootsDrain(UsersTest):
         self.assertTrue(self.contents("file") == before)
         self.assertEqual(len(self.pools_on(0)), 3)
 
+    def test_a_users_link_does_not_turn_a_command_against_others(self):
+        self.job("checkpoint(end=MIB)", ranks=1, nodes=1, drain="keep")
+        self.give_pools(BOB, 0)
+        self.give_file("file", BOB, BOB, 0o600)
+        (self.folder / "roots").write_bytes(b"r" * MIB)
+        self.give_file("roots", 0, 0, 0o600)
+        for link, target, user in (("to bobs", "file", ALICE), ("to roots", "roots", ALICE), ("up", ".", ALICE),
+                                   ("by way of", "to bobs", 0), ("own", "file", BOB)):
+            (self.folder / link).symlink_to(target)
+            os.lchown(self.folder / link, user, user)
+        before = self.contents("file", "roots")
+        for words in (["discard", "to bobs"], ["discard", "up/file"], ["discard", "by way of"],
+                      ["drain", "file", "--into", "to roots"], ["format", "--wipe", "--path", "to roots"]):
+            self.assert_one_message(self.run_command("pmembb", *words, ok=False), f"link that user {ALICE} has made")
+        self.assertTrue(self.contents("file", "roots") == before)
+        self.pmembb("drain", "own")
+        self.assert_whole(MIB)
+
     def test_under_mpiexec_it_drains_every_users_pools(self):
         for name, user, nodes in ("alices", ALICE, [0, 1]), ("bobs", BOB, [1, 2]), ("roots", 0, [0, 2]):
             self.job(f"checkpoint('{name}', MIB)", nodes=nodes, drain="keep")
