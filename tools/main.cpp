@@ -28,15 +28,16 @@ int run(int argc, char** argv) {
   app.footer(kExamples)->require_subcommand(1);
   app.set_version_flag("--version", "pmembb " PMEMBB_VERSION);
   Arguments arguments;
+  // Left to CLI11, the variable would be read for the other commands too, and replace the chosen one's --path.
+  if (const char* path = getenv("OMPI_MCA_io_pmembb_path")) arguments.path = path;
   std::string size;
   bool (*chosen)(const Arguments&) = nullptr;
   const auto add = [&](const char* name, const char* help, const char* example, bool (*command)(const Arguments&)) {
     CLI::App* subcommand =
         app.add_subcommand(name, help)->footer(fmt::format("Example:\n  pmembb {} {}", name, example));
     subcommand->callback([&chosen, command] { chosen = command; });
-    subcommand
-        ->add_option("--path", arguments.path, "The pool's directory or device, as in io_pmembb_path; default /dev/shm")
-        ->envname("OMPI_MCA_io_pmembb_path");
+    subcommand->add_option("--path", arguments.path,
+                           "The pool's directory or device; default $OMPI_MCA_io_pmembb_path, else /dev/shm");
     subcommand->add_flag("--json", arguments.json, "Report as JSON");
     return subcommand;
   };

@@ -15,16 +15,6 @@ struct NoPool : Error {
   explicit NoPool(const Error& error) : Error(error) {}
 };
 
-// A reboot gives a device back to root, with whatever its last user has written there.
-void require_roots_word(const Pool& pool) {
-  if (geteuid() != 0 || pool.medium().kind() != MediumKind::kDevdax || !pool.holds_files()) return;
-  if (const char* word = getenv("PMEMBB_TRUST_DEVICE"); word != nullptr && std::string_view(word) == "1") return;
-  throw Error(Cause::kAccess,
-              "{} holds logs that claim to be root's, which any earlier owner of the device may have written; if they "
-              "are root's, set PMEMBB_TRUST_DEVICE=1",
-              quote(pool.file().path()));
-}
-
 }  // namespace
 
 std::vector<OwnedPool> find_pools(const std::string& path) {
@@ -78,7 +68,6 @@ std::unique_ptr<Pool> open_existing_pool(const std::string& path) {
       [&] { pool = std::make_unique<Pool>(PoolOptions{.path = path, .job = random_word(), .create = false}); });
   if (failure && failure->cause() == Cause::kNoSuchFile) throw NoPool(*failure);
   if (failure) throw Error(*failure);
-  require_roots_word(*pool);
   return pool;
 }
 

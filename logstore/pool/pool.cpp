@@ -9,6 +9,18 @@
 #include "logstore/pool/restart.hpp"
 
 namespace pmembb {
+namespace {
+
+// A reboot gives a device back to root, with whatever its last user has written there.
+void require_roots_word(const PoolFile& device) {
+  if (const char* word = getenv("PMEMBB_TRUST_DEVICE"); word != nullptr && std::string_view(word) == "1") return;
+  throw Error(Cause::kAccess,
+              "{} holds logs that claim to be root's, which any earlier owner of the device may have written; if they "
+              "are root's, set PMEMBB_TRUST_DEVICE=1",
+              quote(device.path()));
+}
+
+}  // namespace
 
 Pool::Pool(const PoolOptions& options) : job_(options.job), rank_(options.rank), agent_(options.agent) {
   for (bool attached = false; !attached;) {
@@ -58,15 +70,18 @@ void Pool::attach(const PoolOptions& options) {
     adopt(*found);
     // The owner of a file is checked when it is opened. A device changes hands, and so remembers its user.
     const uint64_t owner = at<PoolHeader>(LogOffset{0}).owner;
-    const bool foreign = medium_->kind() == MediumKind::kDevdax && owner != geteuid();
-    if (foreign && (!alone || holds_files())) {
-      throw Error(Cause::kAccess,
-                  "the pool {} says that it holds data of user {}. Give the device back to that user for a drain, or "
-                  "clear it with 'pmembb format --wipe'",
-                  quote(file_->path()), owner);
-    }
+    const bool on_device = !file_->in_directory() && medium_->kind() == MediumKind::kDevdax;
+    const bool foreign = on_device && owner != geteuid();
     migrate(*medium_, *found, file_->path(), alone);
     if (alone) restart(*this, options.boot ? *options.boot : boot_id());
+    // Only the restart has counted the tables' entries, whatever the pool said of them.
+    if (foreign && (!alone || holds_files())) {
+      throw Error(Cause::kAccess,
+                  "the pool {} says that it holds data of user {}. Give the device back to its last user for a drain, "
+                  "or clear it with 'pmembb format --wipe'",
+                  quote(file_->path()), owner);
+    }
+    if (on_device && owner == 0 && alone && !agent_ && holds_files()) require_roots_word(*file_);
     if ((foreign && options.create) || (wanted != 0 && wanted != found->size && alone && !holds_files())) found.reset();
   }
   if (!found) {

@@ -26,6 +26,10 @@ class Command(JobTest):
         self.assert_one_message(self.pmembb("drain", "absent", ok=False), "absent")
         self.assert_one_message(self.run_command("pmembb", "status", "--path", "nowhere", ok=False), "nowhere")
 
+    def test_the_path_comes_from_the_environment_unless_it_is_given(self):
+        self.pmembb("format", "--size", "1M", prefix=["env", "OMPI_MCA_io_pmembb_path=nowhere"])
+        self.assertIn(self.pool, self.run_command("env", f"OMPI_MCA_io_pmembb_path={self.pool}", "pmembb", "status").stdout)
+
     def test_names_stay_text(self):
         name = b"a'$(touch x)\n\x1b[2J\xff"
         self.job(f"""
