@@ -3,7 +3,8 @@
     manual.py PAGE
 
 The page's `sh` blocks run in order in one shell, in the working folder, and each command must succeed. A `text` block
-straight after one shows lines of its output, in their order, where `...` stands for any text. Other blocks are left alone.
+straight after one shows lines of its output, in their order, where `...` stands for any text. Other blocks are left
+alone.
 """
 
 import re

@@ -28,7 +28,8 @@ class Command(JobTest):
 
     def test_the_path_comes_from_the_environment_unless_it_is_given(self):
         self.pmembb("format", "--size", "1M", prefix=["env", "OMPI_MCA_io_pmembb_path=nowhere"])
-        self.assertIn(self.pool, self.run_command("env", f"OMPI_MCA_io_pmembb_path={self.pool}", "pmembb", "status").stdout)
+        status = self.run_command("env", f"OMPI_MCA_io_pmembb_path={self.pool}", "pmembb", "status")
+        self.assertIn(self.pool, status.stdout)
 
     def test_names_stay_text(self):
         name = b"a'$(touch x)\n\x1b[2J\xff"

@@ -43,7 +43,8 @@ class Collection(JobTest):
     def test_a_running_jobs_pool_stays(self):
         self.job(f"""
             import subprocess
-            said = subprocess.check_output(["pmembb", "gc", "--path", "{self.pool}"], env={{"PATH": os.environ["PATH"]}})
+            said = subprocess.check_output(["pmembb", "gc", "--path", "{self.pool}"],
+                                           env={{"PATH": os.environ["PATH"]}})
             assert said == b"nothing to free\\n", said
         """, ranks=1)
 
