@@ -42,4 +42,6 @@ client_test(clients.mpi4py python:numpy,python:mpi4py cmp ${python} -m mpi4py ${
 client_test(examples.c checkpoint-c cmp --modes sync checkpoint-c)
 client_test(examples.fortran checkpoint-fortran cmp --modes sync checkpoint-fortran)
 client_test(examples.h5py python:h5py,python:mpi4py h5diff --modes sync ${python} -m mpi4py ${examples}/checkpoint.py)
-pmembb_test(examples.slurm LABELS clients COMMAND nodes 2 ${here}/slurm-scripts ${examples}/slurm)
+pmembb_test(examples.slurm LABELS clients
+            COMMAND env PYTHONPATH=${here}:${PROJECT_SOURCE_DIR}/tests/jobs
+                    slurm 2 ${python} -B -m unittest --failfast test_slurm)

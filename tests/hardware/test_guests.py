@@ -83,6 +83,12 @@ def job(scenario, **settings):
     return on_both("--mca", "io", "pmembb", *options, "strided-checkpoint", scenario, CHECKPOINT.name)
 
 
+def prolog(user):
+    script = Path(__file__).resolve().parents[2] / "examples/slurm/prolog"
+    return ("env", f"SLURM_JOB_UID={user}", "SLURM_JOB_ID=1", f"OMPI_MCA_io_pmembb_path={DEVDAX}",
+            "sh", "-c", 'mkdir -p /var/log && "$0" || { cat /var/log/pmembb.log; false; }', script)
+
+
 class GuestsTest(unittest.TestCase):
     def setUp(self):
         for path in SHARED.iterdir():
@@ -174,6 +180,21 @@ class GuestsTest(unittest.TestCase):
             self.assert_checkpoint_is_whole()
             self.assertTrue(device[:] == before, "the device was changed")
 
+    def test_a_device_serves_one_user_at_a_time_and_is_erased_between_them(self):
+        stage = ("setpriv", "--reuid=61001", "--regid=61001", "--clear-groups",
+                 "pmembb", "stage", "--path", DEVDAX, "/etc/passwd")
+        self.addCleanup(self.succeed, "sh", "-c", f"chown 0 {DEVDAX} && chmod 600 {DEVDAX}")
+        self.succeed("chmod", "666", DEVDAX)
+        self.assert_refused("other users may write", *stage)
+        self.succeed("chmod", "600", DEVDAX)
+        with devdax(0) as device:
+            self.succeed(*prolog(61001))
+            self.succeed(*stage)
+            self.assertNotEqual(device.find(b"root:", 0), -1)
+            self.succeed(*prolog(61002))
+            self.assertEqual(device.find(b"root:", 0), -1)
+        self.assertEqual(self.succeed("stat", "--format=%u %a", DEVDAX), "61002 600\n")
+
     def test_killed_guests_are_drained_from_devdax_after_a_reboot(self):
         with start(*job("await-death", path=DEVDAX, drain="manual")) as doomed:
             while not (SHARED / "synced").exists():
@@ -182,5 +203,10 @@ class GuestsTest(unittest.TestCase):
                 time.sleep(0.1)
             subprocess.run(["guests", "--power-cycle"], check=True)
         self.assertEqual(words_in(CHECKPOINT.read_bytes()[4096:]), set(), "the data left the log before the kill")
-        self.succeed(*on_both("pmembb", "drain", "--path", DEVDAX))
+        self.assert_refused("claim to be root's", "pmembb", "drain", "--path", DEVDAX)
+        self.succeed("chown", "61001", DEVDAX)
+        self.assert_refused("holds data of user 0", "pmembb", "drain", "--path", DEVDAX)
+        self.assert_refused("holds data of user 0", *prolog(61002))
+        self.succeed("chown", "0", DEVDAX)
+        self.succeed(*on_both("-x", "PMEMBB_TRUST_DEVICE=1", "pmembb", "drain", "--path", DEVDAX))
         self.assert_checkpoint_is_whole()
