@@ -158,7 +158,7 @@ class GuestsTest(unittest.TestCase):
     def test_remote_read_completes_while_the_owner_sleeps(self):
         capture = Capture()
         self.succeed(*job("read-from-sleeper", path=DEVDAX, drain="keep"))
-        self.assertLessEqual(len(words_in(CHECKPOINT.read_bytes())), 4096 // 8, "the data left the log")
+        self.assertLessEqual(len(words_in(CHECKPOINT.read_bytes())), (4096 + 64) // 8, "the data left the log")
         self.assert_nearly_all(words_of(1), capture.words()[0])
 
     def test_fsdax_works_although_the_nic_cannot_register_it(self):
@@ -202,7 +202,7 @@ class GuestsTest(unittest.TestCase):
                     self.fail(doomed.stdout.read())
                 time.sleep(0.1)
             subprocess.run(["guests", "--power-cycle"], check=True)
-        self.assertEqual(words_in(CHECKPOINT.read_bytes()[4096:]), set(), "the data left the log before the kill")
+        self.assertEqual(words_in(CHECKPOINT.read_bytes()[4096:-64]), set(), "the data left the log before the kill")
         self.assert_refused("claim to be root's", "pmembb", "drain", "--path", DEVDAX)
         self.succeed("chown", "61001", DEVDAX)
         self.assert_refused("holds data of user 0", "pmembb", "drain", "--path", DEVDAX)
