@@ -21,6 +21,10 @@ struct Arguments {
   std::optional<std::string> older_than;
 };
 
+// For an argument of root's. Throws if it leads, through a symbolic link of some user's, to something that is not that
+// user's. For other users it does nothing.
+void refuse_foreign_links(const std::string& path);
+
 // Each prints its report, and returns whether nothing is left undone.
 bool status_command(const Arguments& arguments);
 bool verify_command(const Arguments& arguments);

@@ -1,4 +1,4 @@
-#include "tools/foreign_links.hpp"
+// Keeps a link that one user has made from turning a command of root's against another.
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "tools/commands.hpp"
 
 namespace pmembb {
 namespace {

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "tools/commands.hpp"
-#include "tools/foreign_links.hpp"
 
 namespace pmembb {
 namespace {
