@@ -1,8 +1,8 @@
 #include "base/rules.hpp"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <fmt/ranges.h>
 
 #include <filesystem>
 
@@ -18,13 +18,13 @@ bool suits_a_rule(const Setting& setting) {
 
 const Setting& setting_in_rule(std::string_view key) {
   const std::string name = absl::AsciiStrToLower(std::string(key));
-  std::vector<std::string_view> known;
+  std::vector<std::string> known;
   for (const Setting& setting : setting_table()) {
     if (!suits_a_rule(setting)) continue;
     if (name == setting.name || name == setting.hint() || name == setting.parameter()) return setting;
     known.emplace_back(setting.name);
   }
-  throw Error(Cause::kBadSetting, "{} is none of {}; a semicolon ends a rule", quote(key), fmt::join(known, ", "));
+  throw Error(Cause::kBadSetting, "{} is none of {}; a semicolon ends a rule", quote(key), absl::StrJoin(known, ", "));
 }
 
 // Open MPI leaves a comment on the value in a parameter file.

@@ -38,8 +38,8 @@ Json collect(Pool& pool, const Collection& order) {
 }  // namespace
 
 bool gc_command(const Arguments& arguments) {
-  Collection order{.dry_run = arguments.dry_run};
-  if (arguments.older_than && !(order.older_than = parse_duration(*arguments.older_than))) {
+  const Collection order{arguments.dry_run, parse_duration(arguments.older_than.value_or(""))};
+  if (arguments.older_than && !order.older_than) {
     throw Error(Cause::kBadArgument,
                 "--older-than is {}, but accepts a number with a unit, such as 90s, 30m, 12h or 7d",
                 quote(*arguments.older_than));

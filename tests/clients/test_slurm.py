@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 import textwrap
 import time
@@ -153,8 +152,7 @@ class Jobs(unittest.TestCase):
 
     def test_the_epilog_finishes_for_agents_that_go_with_the_steps_cgroup(self):
         if "proctrack/cgroup" not in slurm("scontrol", "show", "config"):
-            print("left out, because Slurm has no cgroups here: the end of a step's cgroup", file=sys.stderr)
-            return
+            self.skipTest("Slurm has no cgroups here")
         # With default settings. Each agent is stopped, so that it cannot win the race with Slurm's kill.
         ranks = self.program("""
             def has_rank(group):
