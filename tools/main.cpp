@@ -27,20 +27,23 @@ int run(int argc, char** argv) {
   app.footer(kExamples)->require_subcommand(1);
   app.set_version_flag("--version", "pmembb " PMEMBB_VERSION);
   Arguments arguments;
+  // Left to CLI11, the variable would be read for the other commands too, and replace the chosen one's --path.
+  if (const char* path = getenv("OMPI_MCA_io_pmembb_path")) arguments.path = path;
   std::string size;
   bool (*chosen)(const Arguments&) = nullptr;
   const auto add = [&](const char* name, const char* help, const char* example, bool (*command)(const Arguments&)) {
     CLI::App* subcommand =
         app.add_subcommand(name, help)->footer(fmt::format("Example:\n  pmembb {} {}", name, example));
     subcommand->callback([&chosen, command] { chosen = command; });
-    subcommand
-        ->add_option("--path", arguments.path, "The pool's directory or device, as in io_pmembb_path; default /dev/shm")
-        ->envname("OMPI_MCA_io_pmembb_path");
+    subcommand->add_option("--path", arguments.path,
+                           "The pool's directory or device; default $OMPI_MCA_io_pmembb_path, else /dev/shm");
     subcommand->add_flag("--json", arguments.json, "Report as JSON");
     return subcommand;
   };
 
-  add("status", "Show capacity, files, pending bytes, and whether their jobs are alive", "--json", status_command);
+  add("status", "Show capacity, files, pending bytes, and whether their jobs are alive", "--json", status_command)
+      ->add_flag("--prometheus", arguments.prometheus, "Report in Prometheus's text format")
+      ->excludes("--json");
   CLI::App* drain = add("drain", "Write pending data to the real files; under mpiexec, from several nodes",
                         "--path /mnt/pmem checkpoint.h5", drain_command);
   drain->add_option("FILE", arguments.files, "Default: all files");
@@ -50,6 +53,11 @@ int run(int argc, char** argv) {
       discard_command)
       ->add_option("FILE", arguments.files)
       ->required();
+  CLI::App* gc = add("gc", "Free logs that can never be applied, and idle pools", "--older-than 7d", gc_command);
+  gc->add_flag("--dry-run", arguments.dry_run, "Only say what would be freed");
+  gc->add_option_function<std::string>(
+      "--older-than", [&](const std::string& age) { arguments.older_than = age; },
+      "Free only what is this old, and then also logs whose file cannot be found");
   CLI::App* stage = add("stage", "Load files into the pool for a job to read; under mpiexec, a share on each node",
                         "--path /mnt/pmem checkpoint.h5", stage_command);
   stage->add_option("FILE", arguments.files)->required();
@@ -70,6 +78,8 @@ int run(int argc, char** argv) {
   setting_named("size").assign("--size", size, settings);
   arguments.path = settings.path;
   arguments.size = settings.size;
+  for (const std::string& path : {arguments.path, arguments.into}) refuse_foreign_links(path);
+  for (const std::string& path : arguments.files) refuse_foreign_links(path);
   return chosen(arguments) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -27,3 +27,7 @@ pmembb_test(jobs.slow_link LABELS jobs COMMAND nodes 4 ${unittest} test_slow_lin
 pmembb_test(jobs.command LABELS jobs COMMAND ${unittest} test_command)
 pmembb_test(jobs.formats LABELS jobs COMMAND ${unittest} test_formats)
 pmembb_test(jobs.installed LABELS jobs COMMAND nodes 2 ${CMAKE_CURRENT_SOURCE_DIR}/installed ${PROJECT_BINARY_DIR})
+pmembb_test(jobs.gc LABELS jobs COMMAND ${unittest} test_gc)
+pmembb_test(jobs.rules LABELS jobs COMMAND nodes 2 ${unittest} test_rules)
+pmembb_test(jobs.users LABELS jobs COMMAND nodes 3 ${unittest} test_users)
+pmembb_test(jobs.manual_runner LABELS jobs COMMAND ${unittest} test_manual)
