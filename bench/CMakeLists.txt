@@ -6,6 +6,8 @@ foreach(program costs mixed)
   add_executable(pmembb-${program} ${program}.cpp)
   target_link_libraries(pmembb-${program} PRIVATE MPI::MPI_C fmt::fmt nlohmann_json::nlohmann_json)
 endforeach()
+add_executable(pmembb-guard-cost guard_cost.cpp)
+target_link_libraries(pmembb-guard-cost PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 add_executable(pmembb-gpu-bench EXCLUDE_FROM_ALL gpu.cpp)
 target_link_libraries(pmembb-gpu-bench PRIVATE MPI::MPI_C fmt::fmt ${CMAKE_DL_LIBS})
 

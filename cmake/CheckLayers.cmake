@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 
 # Each may include itself and those before it.
 set(layers base logstore/pool logstore/log logstore/parity logstore/index logstore/file logstore/drain rma fcoll datatype
-           fbtl mpiio ompi tools)
+           fbtl mpiio ompi tools/guard tools)
 set(first_with_mpi rma)
 set(only_with_open_mpi ompi)
 

@@ -2,18 +2,19 @@
 
 #include <dlfcn.h>
 #include <poll.h>
-#include <sched.h>
 #include <spawn.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "base/bytes.hpp"
 #include "base/host.hpp"
+#include "base/passing_child.hpp"
 #include "base/signals.hpp"
 #include "rma/port.hpp"
 
@@ -98,16 +99,23 @@ std::string agent_program() {
   return (prefix / "libexec/pmembb-agent").lexically_normal();
 }
 
-// Runs `work`, which returns 0 or an errno value, in a child that ends at once. The program gets no SIGCHLD for such
-// a child and cannot wait for it, and a process that it starts is left to init. Unlike a fork, it copies no memory.
-template <typename Work>
-int in_passing_child(Work work) {
-  std::vector<std::byte> stack(256 * kKiB);
-  const auto run = [](void* work) { return (*static_cast<Work*>(work))(); };
-  const pid_t child = clone(run, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &work);
-  int status = 0;
-  if (child < 0 || waitpid(child, &status, __WCLONE) < 0) return errno;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+std::string prefix_of_names(uint64_t pool) { return fmt::format("pmembb-{:x}-", pool); }
+
+// An abstract name, which goes with its socket. Nodes may share a network namespace, but never a pool.
+sockaddr_un name_of_agent(uint64_t pool, uint64_t job) {
+  sockaddr_un name{.sun_family = AF_UNIX};
+  fmt::format_to(name.sun_path + 1, "{}{:x}", prefix_of_names(pool), job);
+  return name;
+}
+
+// Returns its bytes, with their length first.
+std::string read_setup_from(int descriptor, AgentSetup& setup) {
+  std::string bytes(sizeof(size_t), '\0');
+  read_fully(descriptor, bytes);
+  bytes.resize(object_from<size_t>(bytes));
+  read_fully(descriptor, bytes);
+  unpack(bytes, setup.job, setup.pool_path, setup.counts_by_path, setup.directory);
+  return pack(bytes);
 }
 
 }  // namespace
@@ -129,9 +137,7 @@ void AgentLink::connect_locked() {
 }
 
 Descriptor AgentLink::try_to_connect() const {
-  // An abstract name, which goes with its socket. Nodes may share a network namespace, but never a pool.
-  sockaddr_un name{.sun_family = AF_UNIX};
-  fmt::format_to(name.sun_path + 1, "pmembb-{:x}-{:x}", pool_.id(), pool_.job());
+  const sockaddr_un name = name_of_agent(pool_.id(), pool_.job());
   const auto* address = reinterpret_cast<const sockaddr*>(&name);
   // Whoever gets the name starts the agent. Connections and messages wait in the kernel until it is up.
   const Descriptor listener = new_socket();
@@ -229,13 +235,35 @@ std::string AgentLink::ask(AgentOrder order) {
   return "";
 }
 
-AgentSetup RankLinks::read_setup() {
-  std::string bytes(sizeof(size_t), '\0');
-  read_fully(STDIN_FILENO, bytes);
-  bytes.resize(object_from<size_t>(bytes));
-  read_fully(STDIN_FILENO, bytes);
+std::vector<uint64_t> AgentLink::jobs_with_agents(uint64_t pool) {
+  const std::string prefix = " @" + prefix_of_names(pool);
+  std::set<uint64_t> jobs;
+  std::ifstream sockets("/proc/net/unix");
+  for (std::string line; std::getline(sockets, line);) {
+    if (const size_t place = line.find(prefix); place != std::string::npos)
+      jobs.insert(std::strtoull(&line[place + prefix.size()], nullptr, 16));
+  }
+  return {jobs.begin(), jobs.end()};
+}
+
+// The setup can be larger than a message, and the agent must not wait for a reader. So it goes into a file in memory.
+std::optional<AgentSetup> AgentLink::visit(uint64_t pool, uint64_t job) {
+  const sockaddr_un name = name_of_agent(pool, job);
+  const Descriptor socket = new_socket();
+  const Descriptor file(memfd_create("pmembb-setup", MFD_CLOEXEC));
+  if (!file || ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
+      !is_own_user(socket) || !send_to_agent(socket, {AgentOrder::kVisit}, file.get())) {
+    return std::nullopt;
+  }
+  pollfd polled{socket.get(), POLLIN};
+  for (int silences = 0; silences < kSecondsOfPatience && await_any({&polled, 1}) < 0;) ++silences;
   AgentSetup setup;
-  unpack(bytes, setup.job, setup.pool_path, setup.counts_by_path, setup.directory);
+  return failure_of([&] { read_setup_from(file.get(), setup); }) ? std::nullopt : std::optional(setup);
+}
+
+AgentSetup RankLinks::read_setup() {
+  AgentSetup setup;
+  setup_bytes_ = read_setup_from(STDIN_FILENO, setup);
   return setup;
 }
 
@@ -247,12 +275,16 @@ std::vector<RankLinks::Delivery> RankLinks::receive(int milliseconds) {
     if (poll(sockets.data(), sockets.size(), timeout) <= 0) return deliveries;
     for (size_t index = ranks_.size(); index-- > 0;) {
       if (sockets[index + 1].revents == 0) continue;
-      if (auto delivery = receive_from_rank(ranks_[index])) {
+      auto delivery = receive_from_rank(ranks_[index]);
+      if (delivery && delivery->order.kind != AgentOrder::kVisit) {
         deliveries.push_back(std::move(*delivery));
         continue;
       }
+      // The end of its connection tells a visitor to read.
+      if (delivery && ranks_.size() > 1)
+        std::ignore = pwrite(delivery->file.get(), setup_bytes_.data(), setup_bytes_.size(), 0);
       ranks_.erase(ranks_.begin() + index);
-      any_ended_ = true;
+      any_ended_ = any_ended_ || !delivery;
     }
     if (sockets[0].revents == 0) continue;
     Descriptor rank(accept4(AgentLink::kListener, nullptr, nullptr, SOCK_CLOEXEC));

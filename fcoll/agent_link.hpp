@@ -27,6 +27,7 @@ struct AgentOrder {
     kProtect,
     kSetRate,
     kForgetFailure,
+    kVisit,  // From a process that is no rank. It comes with a file for the setup, and is never delivered.
     // These three are answered.
     kAskFailure,
     kAskCounts,
@@ -61,6 +62,11 @@ class AgentLink {
   void tell(const AgentOrder& order);
   // Empty if this rank has no agent. Throws if that stays silent.
   std::string ask(AgentOrder order);
+
+  // These two are for a process of the same user that wants to be a job's guest. The second gets nothing unless the
+  // agent answers, and still has a rank.
+  static std::vector<uint64_t> jobs_with_agents(uint64_t pool);
+  static std::optional<AgentSetup> visit(uint64_t pool, uint64_t job);
 
   // For a forked child, which the agent must not take for its parent.
   void close_in_child() { socket_ = Descriptor(); }
@@ -100,6 +106,8 @@ class RankLinks {
   bool any_ended() const { return any_ended_; }
 
  private:
+  static inline std::string setup_bytes_;  // As they have come.
+
   std::vector<std::shared_ptr<Descriptor>> ranks_;
   bool any_ended_ = false;
 };

@@ -34,9 +34,19 @@ Cluster join_nodes(Communicator world, Pool& pool, const Settings& settings, con
 
 Job::Job(Communicator world, const Settings& settings, const MpiLibrary& library, std::string_view path_setting,
          bool create)
+    : Job(settings, open_pool(world, settings, path_setting, create),
+          [&](Pool& pool) { return join_nodes(std::move(world), pool, settings, library); }) {}
+
+Job::Job(const AgentSetup& running)
+    : Job({.path = running.pool_path},
+          std::make_unique<Pool>(
+              PoolOptions{.path = running.pool_path, .job = running.job, .rank = kRanks, .create = false}),
+          [&](Pool& pool) { return Cluster(Directory::from_bytes(running.directory), pool); }) {}
+
+Job::Job(const Settings& settings, std::unique_ptr<Pool> pool, const std::function<Cluster(Pool&)>& join)
     : settings_(settings),
-      pool_(open_pool(world, settings, path_setting, create)),
-      cluster_(join_nodes(std::move(world), *pool_, settings, library)),
+      pool_(std::move(pool)),
+      cluster_(join(*pool_)),
       files_(*pool_, settings.report != ReportFormat::kOff,
              cluster_.spans_nodes() ? RealFile::Writers::kSeveralNodes : RealFile::Writers::kThisNode),
       holders_(*pool_, cluster_.directory(), files_, cluster_.channel()),

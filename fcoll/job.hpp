@@ -18,6 +18,9 @@ class Job {
   // Without `create`, the pool must exist, and is taken as it is.
   Job(Communicator world, const Settings& settings, const MpiLibrary& library, std::string_view path_setting,
       bool create = true);
+  // For a guest: a process that is no rank, but acts as one of a running job on this node. It never calls MPI, and
+  // reaches the other nodes through their agents. It can do what one rank can do to a file alone, but log no writes.
+  explicit Job(const AgentSetup& running);
 
   // With the pool's actual place and size.
   const Settings& settings() const { return settings_; }
@@ -43,7 +46,15 @@ class Job {
   bool is_ending() const { return ending_; }
   void note_ending() { ending_ = true; }
 
+  // For a job with any rank under the POSIX guard, on all of its ranks. `has_open` tells whether this one's program has
+  // a descriptor of its own on a file.
+  void set_guarded(bool (*has_open)(const FileId&)) { program_has_open_ = has_open; }
+  bool is_guarded() const { return program_has_open_ != nullptr; }
+  bool program_has_open(const FileId& id) const { return program_has_open_(id); }
+
  private:
+  Job(const Settings& settings, std::unique_ptr<Pool> pool, const std::function<Cluster(Pool&)>& join);
+
   Settings settings_;
   std::unique_ptr<Pool> pool_;
   Cluster cluster_;
@@ -52,6 +63,7 @@ class Job {
   Group self_;
   std::string size_notice_;
   bool ending_ = false;
+  bool (*program_has_open_)(const FileId&) = nullptr;
   Word last_open_id_;
   AgentLink agent_;
   BackgroundOrders background_;

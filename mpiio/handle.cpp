@@ -60,6 +60,7 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
       if (file_->log()) job.background().share(*file_);
     });
   }
+  look_for_posix_descriptors();
   join_sets();
   if (!group_.alone()) {
     open_id_ = job.next_open_id();
@@ -245,7 +246,22 @@ void Handle::hand_to_background() {
   });
 }
 
+void Handle::look_for_posix_descriptors() {
+  if (!job_.is_guarded() || !writable() || hints_.settings().drain == DrainMode::kSync) return;
+  const bool any = group_.meet({.sum = job_.program_has_open(real_->id())}).sum != 0;
+  if (std::exchange(open_with_posix_, any) != any) adopt(hints_);
+}
+
+void Handle::show_size_to_stat() {
+  if (!job_.is_guarded() || !group_.is_root()) return;
+  failure_of([&] {  // The data is safe all the same.
+    if (const FileOffset end = size(); end > file_->real().status().size)
+      change_directly(job_, *file_, true, [&](auto&) { file_->real().allocate({end - 1, end}); });
+  });
+}
+
 void Handle::make_safe() {
+  look_for_posix_descriptors();
   if (drains_at_close()) {
     make_whole(Thoroughness::kOwn, true);
     return join_sets();
@@ -255,7 +271,7 @@ void Handle::make_safe() {
   const auto behind = in_background ? job_.background().failure(*file_) : std::nullopt;
   const uint64_t member_nodes = persist();
   // A library may now open the file again, and check its signature with POSIX. Doing so seals the segments.
-  if (!std::exchange(has_synced_, true)) write_size_and_first_block(job_, group_, *file_);
+  std::exchange(has_synced_, true) ? show_size_to_stat() : write_size_and_first_block(job_, group_, *file_);
   if (protect_or_drain(member_nodes)) {
     losses_ = 0;  // The sets may have fallen apart.
     adopt(hints_);
@@ -322,6 +338,7 @@ void Handle::finish_closing() {
     if (group_.meet({.sum = deleted}).sum != 0) return;
   }
   if (stuck && writable()) throw Error(*stuck);
+  look_for_posix_descriptors();
   if (drains_at_close()) {
     make_whole(Thoroughness::kOwn, hints_.settings().redundancy != 0);
   } else if (writable()) {

@@ -134,10 +134,14 @@ class Handle {
   uint64_t persist();
   void make_whole(Thoroughness thoroughness, bool synced);
   void make_safe();
+  // Collective. The guard sees only opens, so nothing is deferred while the program keeps a descriptor on the file.
+  void look_for_posix_descriptors();
+  // The guard drains nothing for a stat, so under it each sync lengthens the file. A meeting must follow.
+  void show_size_to_stat();
 
   // In handle_redundancy.cpp. A handle that lacks the redundancy that it was asked for defers nothing.
   DrainMode drain_mode() const {
-    return hints_.settings().redundancy > losses_ ? DrainMode::kSync : hints_.settings().drain;
+    return hints_.settings().redundancy > losses_ || open_with_posix_ ? DrainMode::kSync : hints_.settings().drain;
   }
   // Has the group's nodes join sets, if the hints ask for that.
   void join_sets();
@@ -186,6 +190,7 @@ class Handle {
   bool atomic_ = false;
   bool has_synced_ = false;
   bool is_incomplete_copy_ = false;
+  bool open_with_posix_ = false;
   uint32_t losses_ = 0;                  // That the sets of the group's nodes cover.
   uint32_t refused_losses_ = 0;          // That no sets can be had for.
   bool may_have_deferred_logs_ = false;  // On any of the group's nodes, as of the last `enter_ending_bursts`.

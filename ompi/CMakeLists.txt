@@ -5,7 +5,7 @@ target_link_libraries(pmembb_adapter PUBLIC pmembb_rma)
 
 add_library(mca_io_pmembb SHARED
   barrier_module.cpp call_hook.cpp components.cpp device_buffers.cpp error_handlers.cpp message_hook.cpp module.cpp
-  own_memory.cpp parameters.cpp runtime.cpp served_file.cpp)
+  own_memory.cpp parameters.cpp posix_guard.cpp runtime.cpp served_file.cpp)
 if(OPEN_MPI_VERSION VERSION_LESS 5)
   target_sources(mca_io_pmembb PRIVATE accelerator_4.cpp)
 else()

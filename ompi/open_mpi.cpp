@@ -117,6 +117,11 @@ std::map<std::string, std::string> parameters_set() {
   return values;
 }
 
+std::map<std::string, std::string> parameters_before_start() {
+  opal_init_util(nullptr, nullptr);  // If it fails, the environment's remain.
+  return parameters_set();
+}
+
 namespace {
 
 std::atomic<bool> has_sent_synchronously = false;

@@ -81,6 +81,8 @@ bool named();
 
 // The MCA parameters in the environment and in the parameter files, whether or not anyone has declared them.
 std::map<std::string, std::string> parameters_set();
+// The same for a process that does not start MPI.
+std::map<std::string, std::string> parameters_before_start();
 
 // With the network interfaces that it has been told to use. For after MPI_Init.
 MpiLibrary library();

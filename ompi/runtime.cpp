@@ -9,6 +9,7 @@
 #include "ompi/error_handlers.hpp"
 #include "ompi/message_hook.hpp"
 #include "ompi/parameters.hpp"
+#include "ompi/posix_guard.hpp"
 #include "ompi/progress_hook.hpp"
 
 namespace pmembb::runtime {
@@ -80,6 +81,7 @@ void end_with_process() {
 void forget_in_child() {
   Job* job = std::exchange(running_job, nullptr);
   if (job == nullptr) return;
+  posix_guard::stop_serving();
   job->pool().file().close_in_child();
   job->agent().close_in_child();
 }
@@ -115,6 +117,7 @@ void end() {
   for (size_t counter = 0; counter < kCounterCount; ++counter)
     final_totals[counter] = running->job.files().total(Counter{counter});
   running_job = nullptr;
+  posix_guard::stop_serving();
   delete std::exchange(running, nullptr);
 }
 
@@ -142,7 +145,7 @@ void start() {
   auto failure = failure_of([&] { world.share_failure(failure_of([&] { settings = parameters::read(); })); });
   if (failure) bad_parameter = new Error(*failure);  // NOLINT(bugprone-throw-keyword-missing)
   // Nodes may have parameter files of their own, but must agree on whatever decides who communicates.
-  std::array<uint64_t, 2> any{static_cast<uint64_t>(settings.report), settings.require_rdma};
+  std::array<uint64_t, 3> any{static_cast<uint64_t>(settings.report), settings.require_rdma, posix_guard::attach()};
   world.reduce(any, MPI_MAX);
   settings.report = static_cast<ReportFormat>(any[0]);
   settings.require_rdma = any[1] != 0;
@@ -161,6 +164,8 @@ void start() {
   if (running != nullptr) {
     finish_for_dead_jobs(running->job);
     running_job = &running->job;
+    if (any[2] != 0) running_job->set_guarded(posix_guard::program_has_open);
+    posix_guard::serve(*running_job);
     pthread_atfork(nullptr, nullptr, forget_in_child);
     std::atexit(end_with_process);
   }

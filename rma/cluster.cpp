@@ -52,6 +52,17 @@ Cluster::Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma
   if (rdma == Rdma::kRequired) connect(world_);  // The job must not start without.
 }
 
+Cluster::Cluster(Directory directory, Pool& pool)
+    : pool_(pool),
+      rdma_(Rdma::kNever),
+      orders_unseen_(nullptr),
+      ranks_on_(directory.size()),
+      node_of_{directory.own_node()},
+      directory_(std::move(directory)) {
+  ranks_on_[node()].push_back(world_.rank());
+  channel_.emplace(*directory_);
+}
+
 // Each word is zero on all ranks but one, so one reduction tells everybody everything.
 Directory Cluster::exchange_records(const MpiLibrary& library) {
   const Interfaces interfaces = library.interfaces();

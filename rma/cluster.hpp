@@ -31,6 +31,8 @@ class Cluster {
   enum class Rdma { kNever, kIfPossible, kRequired };
 
   Cluster(Communicator world, Pool& pool, const MpiLibrary& library, Rdma rdma);
+  // For a process outside MPI, which counts as the only rank, and has just the channel to the other nodes.
+  Cluster(Directory directory, Pool& pool);
 
   // Nodes exchange data by messages until they have a window. Making one may connect all pairs of ranks and registers
   // the pool, so it is put off until the job's ranks open a file together. Collective over `all`, which has all of
@@ -64,7 +66,9 @@ class Cluster {
   // Whether a reader must look at other nodes even if it has heard nothing from them.
   bool news_may_be_missed() const { return orders_unseen_ != nullptr && orders_unseen_(window_ready_ ? 1 : 0); }
 
-  std::string_view transport_name() const { return spans_nodes() ? transport().name() : "shared-memory"; }
+  std::string_view transport_name() const {
+    return messages_ ? transport().name() : spans_nodes() ? "channel" : "shared-memory";
+  }
   // Why the transport is slower than the user may expect. Empty if it is not.
   const std::string& notice() const { return notice_; }
   Mailbox* mailbox() const { return mailbox_.get(); }

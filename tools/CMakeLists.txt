@@ -9,6 +9,11 @@ target_compile_definitions(pmembb PRIVATE
 set_target_properties(pmembb PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS pmembb)
 
+add_subdirectory(guard)
+target_sources(pmembb PRIVATE check.cpp exec.cpp guarded_files.cpp local_jobs.cpp)
+target_link_libraries(pmembb PRIVATE pmembb_guard_parts)
+add_dependencies(pmembb pmembb-guard)
+
 # The components look for it at ../../libexec from their own folder.
 add_executable(pmembb-agent agent.cpp)
 target_link_libraries(pmembb-agent PRIVATE pmembb_node)

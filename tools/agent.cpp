@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/guard_host.hpp"
 #include "fcoll/agent.hpp"
 
 namespace pmembb {
@@ -36,6 +37,7 @@ void leave_the_rank_behind() {
 
 int main() {
   using namespace pmembb;
+  exempt_process_from_guard();
   if (struct stat status{}; fstat(AgentLink::kListener, &status) != 0 || !S_ISSOCK(status.st_mode)) {
     std::fputs("pmembb-agent is started by the ranks of a job, and not by hand\n", stderr);
     return EXIT_FAILURE;

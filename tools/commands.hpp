@@ -26,6 +26,11 @@ bool stage_command(const Arguments& arguments);
 bool format_command(const Arguments& arguments);
 bool doctor_command(const Arguments& arguments);
 
+// These have options and exit statuses of their own. `argv` begins with the command's name.
+int check_command(int argc, char** argv);
+int exec_command(int argc, char** argv);
+int serve_guard_request(int argc, char** argv);
+
 // Where this installation's components are.
 std::string component_directory();
 

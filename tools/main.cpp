@@ -3,8 +3,10 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.hpp"
+#include "base/guard_host.hpp"
 #include "base/settings.hpp"
 #include "tools/commands.hpp"
+#include "tools/guard/request.hpp"
 
 namespace pmembb {
 namespace {
@@ -20,8 +22,13 @@ Examples:
 The exit status is 1 when anything is left undone.)";
 
 int run(int argc, char** argv) {
+  exempt_process_from_guard();
+  const std::string_view name = argc > 1 ? argv[1] : "";
   // All of its arguments are mpiexec's, --help among them.
-  if (argc > 2 && std::string_view(argv[1]) == "run") run_command({argv + 2, argv + argc});
+  if (argc > 2 && name == "run") run_command({argv + 2, argv + argc});
+  if (name == "check") return check_command(argc - 1, argv + 1);
+  if (name == "exec") return exec_command(argc - 1, argv + 1);
+  if (name == guard::request::kCommand) return serve_guard_request(argc - 1, argv + 1);
 
   CLI::App app("Looks after the logs of pmembb, the burst buffer for MPI-IO.", "pmembb");
   app.footer(kExamples)->require_subcommand(1);
@@ -61,6 +68,8 @@ int run(int argc, char** argv) {
       "--path /mnt/pmem /scratch/run", doctor_command)
       ->add_option("FOLDER", arguments.files, "Where jobs keep their files; default: the working directory")
       ->expected(0, 1);
+  app.add_subcommand("check", "Say whether real files are whole, from any node");
+  app.add_subcommand("exec", "Run any program so that it never sees an incomplete file");
   app.add_subcommand("run", "Call mpiexec with pmembb switched on")->add_option("MPIEXEC-ARGS", size)->required();
   CLI11_PARSE(app, argc, argv);
 

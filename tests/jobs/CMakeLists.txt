@@ -25,5 +25,7 @@ pmembb_test(jobs.lost_nodes LABELS jobs
 pmembb_test(jobs.costs LABELS gluster COMMAND gluster nodes 4 ${unittest} test_costs)
 pmembb_test(jobs.slow_link LABELS jobs COMMAND nodes 4 ${unittest} test_slow_link)
 pmembb_test(jobs.command LABELS jobs COMMAND ${unittest} test_command)
+pmembb_test(jobs.guard.one_node LABELS jobs COMMAND ${unittest} test_guard)
+pmembb_test(jobs.guard.two_nodes LABELS jobs COMMAND nodes 2 ${unittest} test_guard)
 pmembb_test(jobs.formats LABELS jobs COMMAND ${unittest} test_formats)
 pmembb_test(jobs.installed LABELS jobs COMMAND nodes 2 ${CMAKE_CURRENT_SOURCE_DIR}/installed ${PROJECT_BINARY_DIR})
