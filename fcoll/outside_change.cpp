@@ -3,6 +3,7 @@
 #include "base/bytes.hpp"
 #include "fcoll/drain_root.hpp"
 #include "logstore/file/deferred_witness.hpp"
+#include "logstore/log/membership.hpp"
 
 namespace pmembb {
 namespace {
@@ -34,6 +35,27 @@ Comparison compare_all(Holders& holders, const Route& route, BufferedFile& file,
     seen_at = entries[i].modified;
   }
   return all;
+}
+
+// Whoever replaces a file from out of the job's reach can only remove its marks. Returns this node's log if that has
+// happened, with the others that it knows of.
+std::vector<HolderId> logs_without_mark(Holders& holders, const BufferedFile& file) {
+  const auto log = file.log();
+  const RealFile& real = file.real();
+  // A mark beside the file may also be missing because the file has been moved.
+  if (!log || !log->enrolled() || !(real.keeps_attributes() || real.is_in_folder_of(log->path()))) return {};
+  if (Marks::fresh(real).lead_to(*log) || !log->live() || !log->enrolled()) return {};
+  const Directory& directory = holders.directory();
+  if (log->is_member()) {
+    const SetEntry set = Membership(*log).read();
+    return ids_of(directory, std::span(set.members).first(set.count));
+  }
+  std::vector<HolderId> ids{{directory.own_node(), log->slot(), log->token()}};
+  for (const Follower& follower : Roster(*log).followers()) {
+    if (const auto node = directory.node_with(follower.address.pool))
+      ids.push_back({*node, follower.address.slot, follower.address.token});
+  }
+  return ids;
 }
 
 }  // namespace
@@ -93,6 +115,8 @@ void respect_posix_changes(Holders& holders, const Route& route, BufferedFile& f
   };
   if (status.deleted || std::ranges::any_of(entries, may_have_caused_it)) return;
   if (marks && marks->explain_time(status.modified)) return;
+  if (const std::vector<HolderId> unmarked = logs_without_mark(holders, file); !unmarked.empty())
+    return void(holders.call(route, file, unmarked, {HolderStep::kSetAside, 1}));
 
   const OutsideChange change = judge_change(holders, route, file, ids, entries, status, Doubt::kFavoursTheLogs);
   if (change == OutsideChange::kRewrite && set_logs_aside(holders, route, file, ids, true)) {
