@@ -34,7 +34,8 @@ void finish_dead_bursts(Job& job, const RealFile& file) {
 }
 
 // The stock component knows nothing of logs, so the real file must be whole first.
-void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path) {
+void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path, int mode) {
+  const bool replaces = (mode & MPI_MODE_CREATE) != 0 && (mode & MPI_MODE_APPEND) == 0;
   comm.share_failure(failure_of([&] {
     std::shared_ptr<RealFile> real;
     if (comm.rank() != 0 || is_special(path)) return;
@@ -49,6 +50,8 @@ void prepare_for_stock(Job* job, const Communicator& comm, const std::string& pa
     if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
       drain_all_bursts(*OpenFile(*job, real));
     const Marks marks(*real);
+    if (marks.copied() && !replaces) throw incomplete_copy(*real);
+    if (marks.copied()) marks.accept_copy();
     if (marks.empty()) return;
     if (job == nullptr) Census::of_no_nodes(marks).require_whole(*real, marks);
     const OpenFile file(*job, real);
@@ -150,13 +153,13 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
   if (job != nullptr && job->cluster().spans_nodes() && size > 1) job->bursts().end_all();
   Communicator comm = Communicator::split(request.comm);
   if (job == nullptr || !request.within_job) {
-    prepare_for_stock(job, comm, path);
+    prepare_for_stock(job, comm, path, request.mode);
     return nullptr;
   }
   Group group(job->cluster(), std::move(comm));
   auto [hints, special] = agree_on_terms(*job, group, request, path);
   if (special || !hints.settings().enable) {
-    prepare_for_stock(job, group.comm(), path);
+    prepare_for_stock(job, group.comm(), path, request.mode);
     return nullptr;
   }
 
@@ -171,7 +174,7 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
       if ((request.mode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
     });
     group.together([&] {
-      if (group.leads_node()) prepare_for_stock(job, Communicator(), path);
+      if (group.leads_node()) prepare_for_stock(job, Communicator(), path, request.mode);
     });
     return nullptr;
   }

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <pwd.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -13,6 +14,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/folder.hpp"
+#include "logstore/file/lost_file.hpp"
 
 namespace pmembb {
 namespace {
@@ -61,15 +63,47 @@ Json result_of(const std::function<Json()>& work) {
   return result;
 }
 
+// Unlike JSON text, CBOR carries file names that are not UTF-8.
+bool tell(const Descriptor& parent, const Json& message) {
+  const auto bytes = Json::to_cbor(message);
+  return std::cmp_equal(send(parent.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), bytes.size());
+}
+
+// The one thing that root does for the child is to look up a file's handle. It names only that user's files.
+struct HandleAnswer {
+  int error = EPERM;
+  std::array<char, PATH_MAX + 1> name{};
+};
+
+int ask_parent(const Descriptor& parent, const Descriptor& folder, const std::string& handle, std::string& name) {
+  HandleAnswer answer;
+  if (!tell(parent, {{"folder", folder.get()}, {"handle", handle}}) ||
+      !std::cmp_equal(recv(parent.get(), &answer, sizeof answer, MSG_WAITALL), sizeof answer))
+    return EPERM;
+  name = answer.name.data();
+  return answer.error;
+}
+
+HandleAnswer answer_child(pid_t child, uid_t user, const Json& question) {
+  HandleAnswer answer;
+  const Json number = question.value("folder", Json());
+  if (!number.is_number_integer() || !question["handle"].is_string()) return answer;
+  const Descriptor folder = Descriptor::open(fmt::format("/proc/{}/fd/{}", child, number.get<int>()), O_DIRECTORY);
+  std::string name;
+  if (folder) answer.error = look_up_handle(folder, question["handle"], user, name);
+  name.copy(answer.name.data(), PATH_MAX);
+  return answer;
+}
+
 [[noreturn]] void work_as_child(uid_t user, const std::function<Json()>& work, const Descriptor& parent) {
-  // Unlike JSON text, CBOR carries file names that are not UTF-8.
-  const auto bytes = Json::to_cbor(result_of([&] {
+  ask_for_handle = std::bind_front(ask_parent, std::cref(parent));
+  const Json result = result_of([&] {
     close_all_but(parent);
     become(user);
     leave_folder_unless_reachable();
     return work();
-  }));
-  _exit(std::cmp_equal(write(parent.get(), bytes.data(), bytes.size()), bytes.size()) ? 0 : 1);
+  });
+  _exit(tell(parent, {{"result", result}}) ? 0 : 1);
 }
 
 }  // namespace
@@ -77,7 +111,8 @@ Json result_of(const std::function<Json()>& work) {
 Json result_as(uid_t user, const std::function<Json()>& work) {
   if (geteuid() != 0 || user == 0) return result_of(work);
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error::system("cannot call", "pipe2");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw Error::system("cannot call", "socketpair");
   const std::unique_ptr<FILE, decltype([](FILE* file) { fclose(file); })> reading(fdopen(ends[0], "r"));
   Descriptor writing(ends[1]);
   fflush(nullptr);
@@ -85,10 +120,14 @@ Json result_as(uid_t user, const std::function<Json()>& work) {
   if (child < 0) throw Error::system("cannot call", "fork");
   if (child == 0) work_as_child(user, work, writing);
   writing = Descriptor();
-  const Json result = Json::from_cbor(reading.get(), true, false);
+  Json message;
+  while ((message = Json::from_cbor(reading.get(), false, false)).contains("handle")) {
+    const HandleAnswer answer = answer_child(child, user, message);
+    send(ends[0], &answer, sizeof answer, MSG_NOSIGNAL);
+  }
   waitpid(child, nullptr, 0);
-  return result.is_discarded() ? Json{{"error", fmt::format("the process that worked for user {} died", user)}}
-                               : result;
+  return message.contains("result") ? message["result"]
+                                    : Json{{"error", fmt::format("the process that worked for user {} died", user)}};
 }
 
 }  // namespace pmembb

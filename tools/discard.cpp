@@ -1,6 +1,9 @@
 // pmembb discard: gives up a file's pending data.
 
+#include <sys/stat.h>
+
 #include "fcoll/rescue.hpp"
+#include "tools/as_user.hpp"
 #include "tools/pools.hpp"
 
 namespace pmembb {
@@ -70,6 +73,14 @@ Json remove_marks(const std::string& path) {
   return places;
 }
 
+Json remove_marks_as_owner(const std::string& path) {
+  struct stat status{};
+  const uid_t owner = stat(path.c_str(), &status) == 0 ? status.st_uid : geteuid();
+  const Json places = result_as(owner, [&] { return remove_marks(path); });
+  if (places.is_object()) throw Error(Cause::kAccess, "{}", places["error"].get<std::string>());
+  return places;
+}
+
 }  // namespace
 
 bool discard_command(const Arguments& arguments) {
@@ -85,7 +96,7 @@ bool discard_command(const Arguments& arguments) {
         refused = refused || (file["path"] == path && (file.contains("error") || file.contains("only_stale")));
       }
     }
-    const Json places = refused ? Json::array() : remove_marks(path);
+    const Json places = refused ? Json::array() : remove_marks_as_owner(path);
     if (!places.empty()) {
       elsewhere.push_back({{"path", path}, {"marks_removed", places}});
     } else if (!found) {

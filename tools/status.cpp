@@ -25,7 +25,8 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   if (log.is_member() && log.live() && !marks.lead_to(log)) return "left behind by its set";
   if (!marks.lead_to(log) || log.state() == LogState::kSetAside) return "file changed";
   if (marks.logs().size() > 1 || !marks.has(log.address()) || !Roster(log).empty()) return "needs other nodes";
-  return explains_time(log.entry(), modified) || marks.explain_time(modified) ? "ready to drain" : "file changed";
+  const bool explained = explains_time(log.entry(), modified) || marks.explain_time(modified);
+  return explained ? "ready to drain" : "file touched or changed";
 }
 
 // Null for a log that is no member.

@@ -1,9 +1,12 @@
 #include "logstore/file/side_folder.hpp"
 
+#include <sys/stat.h>
+
 #include <filesystem>
 
 #include "base/error.hpp"
 #include "base/folder.hpp"
+#include "base/system_call.hpp"
 #include "logstore/pool/format.hpp"
 
 namespace pmembb {
@@ -38,10 +41,34 @@ void SideFolder::clear_after(const std::string& path, const FileId& id) {
   });
 }
 
+// Whoever can make the folder can usually replace the file as well. In a sticky folder such as /tmp, that is not so.
+bool SideFolder::is_planted() const {
+  const auto examine = [](const std::string& path, int (*call)(const char*, struct stat*), struct stat& status) {
+    if (retrying([&] { return call(path.c_str(), &status); }) == 0) return true;
+    if (!means_absent(errno)) throw Error::system("cannot examine", path);
+    return false;
+  };
+  struct stat folder{};
+  if (!examine(path_, lstat, folder)) return false;
+  if (!S_ISDIR(folder.st_mode)) return true;
+  if (folder.st_uid == geteuid() || folder.st_uid == 0) return false;
+  struct stat parent{};
+  if (examine(std::filesystem::path(path_).parent_path(), stat, parent) &&
+      ((parent.st_mode & S_ISVTX) == 0 || folder.st_uid == parent.st_uid))
+    return false;
+  struct stat file{};
+  if (!examine(file_.path(), stat, file)) return true;
+  const bool group_may_write = (file.st_mode & S_IWGRP) != 0 && folder.st_gid == file.st_gid;
+  return folder.st_uid != file.st_uid && (file.st_mode & S_IWOTH) == 0 && !group_may_write;
+}
+
 std::vector<std::string> SideFolder::names() const {
   std::vector<std::string> names;
   file_.revalidate_names();
-  for_each_name(path_, [&](std::string_view name) { return names.emplace_back(name), true; });
+  const auto failure =
+      failure_of([&] { for_each_name(path_, [&](std::string_view name) { return names.emplace_back(name), true; }); });
+  if ((failure || !names.empty()) && is_planted()) return {};
+  if (failure) throw Error(*failure);
   return names;
 }
 
@@ -51,7 +78,11 @@ Descriptor SideFolder::open(const std::string& name) const {
 
 Descriptor SideFolder::create(const std::string& name, mode_t mode, Descriptor& folder) const {
   // Another node may remove the folder, with its last name, between these two steps.
-  while (mkdir(path_.c_str(), 0777) == 0 || errno == EEXIST) {
+  for (bool made = false; (made = mkdir(path_.c_str(), 0777) == 0) || errno == EEXIST;) {
+    if (!made && is_planted()) {
+      throw Error(Cause::kAccess, "{} is in the way, and its owner may not write {}. Move that file to another folder",
+                  quote(path_), quote(file_.path()));
+    }
     folder = open_folder(path_);
     constexpr int kFlags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     Descriptor created(folder ? openat(folder.get(), name.c_str(), kFlags, mode) : -1);

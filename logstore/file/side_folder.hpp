@@ -32,6 +32,8 @@ class SideFolder {
 
  private:
   static std::string path_for(const std::string& file, const FileId& id);
+  // By somebody who may not write the file. Nothing in such a folder counts.
+  bool is_planted() const;
   // Sets `folder` too.
   Descriptor create(const std::string& name, mode_t mode, Descriptor& folder) const;
   bool publish(const Descriptor& folder) const;

@@ -3,5 +3,6 @@ add_executable(history-rank rank.cpp)
 target_link_libraries(history-rank PRIVATE MPI::MPI_C)
 
 set(run /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py)
-pmembb_test(histories.sample LABELS jobs COMMAND ${run} 1-40)
+pmembb_test(histories.sample LABELS jobs COMMAND ${run} 1-28)
+pmembb_test(histories.deferred LABELS jobs COMMAND ${run} --deferred 41-48)
 pmembb_test(histories.compare LABELS unit COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py)

@@ -62,7 +62,7 @@ def compare(views, stock, tested):
     faults, explained = list(tested.problems), 0
     for key in stock.summaries | tested.summaries:
         wanted, got = stock.summaries.get(key, "nothing"), tested.summaries.get(key, "nothing")
-        if got == wanted:
+        if got == wanted or key in tested.unseen:
             continue
         text = f"{_name(key)}: got {got}; stock has {wanted}"
         if key not in views or key not in tested.details:

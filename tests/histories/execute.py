@@ -27,12 +27,12 @@ ENVIRONMENT = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader,tcp", "OMPI_MC
 ROMIO_HINTS = "".join(f"romio_{hint} disable\n" for hint in ("ds_read", "ds_write", "cb_read", "cb_write"))
 
 
-def execute(history, component, cluster, timeout):
-    with tempfile.TemporaryDirectory(dir=os.environ.get("PFS")) as folder, tempfile.TemporaryDirectory() as scratch:
-        return Execution(component, cluster, timeout, Path(folder), Path(scratch)).run(history)
-
-
 class Execution:
+    @classmethod
+    def outcome_of(cls, history, component, cluster, timeout):
+        with tempfile.TemporaryDirectory(dir=os.environ.get("PFS")) as folder, tempfile.TemporaryDirectory() as scratch:
+            return cls(component, cluster, timeout, Path(folder), Path(scratch)).run(history)
+
     def __init__(self, component, cluster, timeout, folder, scratch):
         self.component, self.cluster, self.timeout = component, cluster, timeout
         self.folder, self.scratch = folder, scratch
@@ -49,11 +49,11 @@ class Execution:
             self.look_at_folder()
             try:
                 self.run_job(entry) if isinstance(entry, Job) else self.run_command(entry)
+                self.observe_files(entry)
             except subprocess.TimeoutExpired:
                 self.problem(entry, f"it did not end in {self.timeout} s")
                 self.cluster.wait_for_all(0)
                 break
-            self.observe_files(entry)
         return self.outcome
 
     def look_at_folder(self):
@@ -65,14 +65,20 @@ class Execution:
     def problem(self, entry, text):
         self.outcome.problems.append((entry.number, text))
 
+    def shell(self, node, *words):
+        result = subprocess.run([*self.cluster.on(node, self.folder), *words], env=self.environment, text=True,
+                                errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                stderr=subprocess.STDOUT, timeout=self.timeout)
+        self.outcome.output += result.stdout
+        return result
+
+    def launcher(self):
+        return ["mpiexec"]
+
     def run_command(self, command):
         status = 0
         if command.words[0] != "pmembb" or self.component == "pmembb":
-            result = subprocess.run([*self.cluster.on(command.node, self.folder), *command.words], text=True,
-                                    errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                    stderr=subprocess.STDOUT, timeout=self.timeout)
-            self.outcome.output += result.stdout
-            status = result.returncode
+            status = self.shell(command.node, *command.words).returncode
         if command.words[0] == "pmembb":
             self.dead_logs.pop(command.node, None)
         self.outcome.observe((command.number, "status"), status, 0)
@@ -81,7 +87,7 @@ class Execution:
         notes = self.scratch / str(job.number)
         notes.mkdir()
         (notes / "script").write_text(job.script())
-        words = [*self.cluster.on(job.nodes[0], self.folder), "mpiexec", "--bind-to", "none"]
+        words = [*self.cluster.on(job.nodes[0], self.folder), *self.launcher(), "--bind-to", "none"]
         for node in job.nodes:
             words += ["-n", "1", "-H", f"node{node}:{len(job.nodes)}", shutil.which(RANK), notes / "script", notes, ":"]
         with open(notes / "stderr", "w") as stderr, subprocess.Popen(
@@ -118,7 +124,7 @@ class Execution:
         processes = self.cluster.processes()
         agents = [pid for pid, (name, node) in processes.items() if name == AGENT and node in job.killed_agents]
         self.cluster.kill(agents)
-        self.outcome.agents_killed += len(agents)
+        self.outcome.counts["agents killed"] += len(agents)
         if job.kill == "mpiexec":
             mpiexec.terminate()
             return
@@ -144,9 +150,12 @@ class Execution:
             self.dead_logs[node] = sum(step.operation == "open" for step in job.steps)
 
     def check_pools(self, job):
-        for node in sorted(set(job.nodes) - set(job.killed_agents)):
+        self.require_no_pools(job, set(job.nodes) - set(job.killed_agents))
+
+    def require_no_pools(self, entry, nodes):
+        for node in sorted(nodes):
             if pools := [path.name for path in self.cluster.shared_memory(node).glob("pmembb-*")]:
-                self.problem(job, f"node{node} keeps {', '.join(pools)} in /dev/shm")
+                self.problem(entry, f"node{node} keeps {', '.join(pools)} in /dev/shm")
 
     def observe_files(self, entry):
         folder = Path(SERVER, self.folder.name) if SERVER else self.folder
@@ -155,7 +164,10 @@ class Execution:
         while any(folder.glob(".nfs*")) and time.monotonic() < deadline:
             time.sleep(0.02)
         for path in sorted(folder.iterdir()):
-            data = path.read_bytes() if path.is_file() else b""
-            self.outcome.observe((entry.number, f"file {path.name}"), 0, len(data), data)
-            if marks := [name for name in os.listxattr(path) if name.startswith("user.pmembb")]:
-                self.problem(entry, f"file {path.name} has the attributes {', '.join(marks)}")
+            self.observe_file(entry, path)
+
+    def observe_file(self, entry, path):
+        data = path.read_bytes() if path.is_file() else b""
+        self.outcome.observe((entry.number, f"file {path.name}"), 0, len(data), data)
+        if marks := [name for name in os.listxattr(path) if name.startswith("user.pmembb")]:
+            self.problem(entry, f"file {path.name} has the attributes {', '.join(marks)}")

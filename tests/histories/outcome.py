@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,7 +22,8 @@ class Outcome:
     details: dict = field(default_factory=dict)  # (error, value, data), by the same keys. A store does not keep them.
     problems: list = field(default_factory=list)  # What is wrong whatever stock does, as (number, text).
     output: str = ""
-    agents_killed: int = 0
+    unseen: set = field(default_factory=set)  # The keys of what may differ from stock because a file is incomplete.
+    counts: Counter = field(default_factory=Counter)  # Of what has happened, for the summary.
 
     def observe(self, key, error, value, data=b""):
         self.summaries[key] = summary(error, value, data)

@@ -2,6 +2,7 @@
 
   with-build python3 run.py 1-2000                              a range of seeds
   with-build python3 run.py 17                                  one seed again
+  with-build python3 run.py --deferred 1-2000                   the same in the deferred modes
   python3 run.py --print 17                                     only its history
   with-build python3 run.py --store DIR --test none 1-2000      the stock half ahead, for later runs with that --store
 
@@ -20,7 +21,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cluster import Cluster
 from compare import check_stock, compare
-from execute import SERVER, execute
+from deferred import DeferredExecution
+from execute import SERVER, Execution
 from generate import generate
 from history import NODES, Job, text
 from model import views_of
@@ -43,6 +45,8 @@ def parse_options():
     parser.add_argument("--print", action="store_true", help="print the histories, and run nothing")
     parser.add_argument("--test", choices=["pmembb", "stock", "none"], default="pmembb",
                         help="what to compare with stock (default: pmembb)")
+    parser.add_argument("--deferred", action="store_true",
+                        help="use the deferred modes, with the guard, epilogs, check and gc")
     parser.add_argument("--store", metavar="DIR", help="keep stock's outcomes here, and reuse them")
     parser.add_argument("--rigs", type=int, default=4, help="clusters to run side by side (default: 4)")
     parser.add_argument("--timeout", type=int, default=60, help="seconds that a job may take (default: 60)")
@@ -73,22 +77,23 @@ def run_seed(seed, options, cluster, stock_name):
     history, store = generate(seed), Store(options.store)
     views = views_of(history)
     if not (stock := store.load(history)):
-        stock = execute(history, stock_name, cluster, options.timeout)
+        stock = Execution.outcome_of(history, stock_name, cluster, options.timeout)
         if faults := check_stock(views, stock):
             return {}, report(seed, history, stock_name, faults, stock, options.brief)
         store.save(history, stock)
     if options.test == "none":
         return {}, None
     component = stock_name if options.test == "stock" else options.test
-    tested = execute(history, component, cluster, options.timeout)
+    tested = (DeferredExecution if options.deferred else Execution).outcome_of(history, component, cluster, options.timeout)
     faults, explained = compare(views, stock, tested)
     excused = 0
     if faults and SERVER:
         # A store's outcomes come from a local disk. NFS promises POSIX calls less, whichever component has the file.
-        also_wrong = {fault[0] for fault in check_stock(views, execute(history, stock_name, cluster, options.timeout))}
+        on_nfs = Execution.outcome_of(history, stock_name, cluster, options.timeout)
+        also_wrong = {fault[0] for fault in check_stock(views, on_nfs)}
         excused = sum(number in also_wrong for number, _ in faults)
         faults = [fault for fault in faults if fault[0] not in also_wrong]
-    counts = {"explained": explained, "agents killed": tested.agents_killed, "as with stock": excused,
+    counts = {"explained": explained, "as with stock": excused, **tested.counts,
               "agents to kill": sum(len(entry.killed_agents) for entry in history if isinstance(entry, Job))}
     return counts, report(seed, history, component, faults, tested, options.brief) if faults else None
 
@@ -121,6 +126,9 @@ def run_rigs(options):
     counts = sum((Counter(counts) for _, counts, _ in results), Counter())
     print(f"{len(results) - len(failed)} of {len(options.seeds)} histories passed in {time.monotonic() - start:.0f} s. "
           f"{counts['agents killed']} agents were killed, which explains {counts['explained']} differences.")
+    if options.deferred:
+        print(f"{counts['incomplete']} times a file stayed incomplete. Plain drains finished {counts['by epilogs']} "
+              f"times, and asked for mpiexec {counts['beyond epilogs']} times.")
     if counts["as with stock"]:
         print(f"{counts['as with stock']} differences from a local disk are at steps where stock has one on NFS too.")
     if failed:

@@ -32,4 +32,6 @@ pmembb_test(jobs.installed LABELS jobs COMMAND nodes 2 ${CMAKE_CURRENT_SOURCE_DI
 pmembb_test(jobs.gc LABELS jobs COMMAND ${unittest} test_gc)
 pmembb_test(jobs.rules LABELS jobs COMMAND nodes 2 ${unittest} test_rules)
 pmembb_test(jobs.users LABELS jobs COMMAND nodes 3 ${unittest} test_users)
+pmembb_test(jobs.workflows LABELS jobs COMMAND nodes 3 ${unittest} test_workflows)
+pmembb_test(jobs.user_page LABELS jobs COMMAND ${unittest} test_user_page)
 pmembb_test(jobs.manual_runner LABELS jobs COMMAND ${unittest} test_manual)

@@ -26,24 +26,25 @@ class AfterACrash(JobTest):
         self.assert_whole(path=self.folder / "renamed")
         self.assertEqual(self.pending_files(), [])
 
-    def test_a_file_moved_elsewhere_is_drained_by_its_name(self):
+    def test_a_file_moved_elsewhere_is_found(self):
         moved = self.folder / "archive" / "moved"
         moved.parent.mkdir()
         self.file.rename(moved)
-        self.assert_one_message(self.drain(ok=False), "deleted or moved")
-        self.drain(moved)
+        self.drain()
         self.assert_whole(path=moved)
 
     def assert_not_replayed(self, why):
-        self.assert_one_message(self.drain(ok=False), self.file, why)
+        self.assert_one_message(self.drain(self.file, ok=False), self.file, why)
         self.job("assert read() == b'theirs'")
-        self.assert_one_message(self.drain(ok=False), self.file, why)
+        self.assert_one_message(self.drain(self.file, ok=False), self.file, why)
         self.assertEqual(self.file.read_bytes(), b"theirs")
         self.drain(self.file, "--into", "saved")
         self.assert_whole(path=self.folder / "saved")
 
     def test_a_rewritten_file_is_left_alone(self):
         self.file.write_bytes(b"theirs")
+        result = self.drain()
+        self.assertIn("changed by someone else", result.stdout + result.stderr)
         self.assert_not_replayed("changed by someone else")
 
     def test_a_replaced_file_is_left_alone(self):
@@ -58,9 +59,11 @@ class AfterACrash(JobTest):
         self.pmembb("discard", "file", ok=False)
 
     @several_nodes
-    def test_alone_the_command_names_the_nodes_that_it_needs(self):
-        self.assert_one_message(self.pmembb("drain", ok=False), "node1")
-        self.assertEqual(self.file.stat().st_size, 0)
+    def test_after_one_nodes_drain_a_job_there_names_the_other(self):
+        self.pmembb("drain")
+        self.assert_one_message(self.job("assert error_of(read) == MPI.ERR_FILE_IN_USE", nodes=1), "node1")
+        self.job("assert read() == content(0, 4 * MIB)")
+        self.assert_whole()
 
 
 class AfterKeep(JobTest):

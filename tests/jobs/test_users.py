@@ -63,6 +63,19 @@ class RootsDrain(UsersTest):
             self.pmembb(*words, ok=None, prefix=root)
         self.assertTrue(self.contents(*forbidden) == before)
 
+    def test_it_finds_a_users_moved_file_by_its_handle_and_frees_a_deleted_ones_log(self):
+        self.job("for name in 'moved', 'deleted': checkpoint(name, MIB)", ranks=1, nodes=1, drain="keep")
+        self.give_pools(ALICE, 0)
+        for name in "moved", "deleted":
+            self.give_file(name, ALICE, ALICE, 0o600)
+        unlisted = self.folder / "unlisted"
+        unlisted.mkdir(0o711)  # No search of the user's gets into it.
+        (self.folder / "moved").rename(unlisted / "moved")
+        (self.folder / "deleted").unlink()
+        self.pmembb("drain")
+        self.assert_whole(MIB, unlisted / "moved")
+        self.assertEqual(self.pending_files(), [])
+
     def test_it_does_not_lend_its_working_folder(self):
         self.job("checkpoint(end=MIB)", ranks=1, nodes=1, drain="keep")
         self.give_pools(ALICE, 0)
