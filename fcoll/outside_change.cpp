@@ -79,6 +79,7 @@ OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& f
   if (doubt == Doubt::kFavoursTheLogs) return updated && may_keep_update ? kFirstBlock : kHarmless;
 
   const bool same_size = found.size == status.size;
+  if (doubt == Doubt::kAllowsOnlyATouch && !(status.touched && same_size)) return kRewrite;
   if (found.unproven) return status.touched && same_size && found.vouched && !updated ? kHarmless : kRewrite;
   if (updated) return found.anchored && may_keep_update ? kFirstBlock : kRewrite;
   const bool truncated = found.size > status.size;
@@ -91,8 +92,7 @@ void keep_first_block(Holders& holders, const Route& route, BufferedFile& file) 
 }
 
 bool set_logs_aside(Holders& holders, const Route& route, BufferedFile& file, std::span<const HolderId> ids,
-                    bool of_this_job) {
-  const Marks marks = Marks::fresh(file.real());
+                    const Marks& marks, bool of_this_job) {
   const auto answers = holders.call(route, file, ids, {HolderStep::kSetAside, of_this_job});
   const auto stays = [](const HolderAnswer& answer) {
     return answer.head.report.state != LogState::kSetAside && answer.head.report.state != LogState::kGone;
@@ -114,12 +114,13 @@ void respect_posix_changes(Holders& holders, const Route& route, BufferedFile& f
            explains_time(entry, status.modified);
   };
   if (status.deleted || std::ranges::any_of(entries, may_have_caused_it)) return;
-  if (marks && marks->explain_time(status.modified)) return;
+  if (!marks) marks = Marks::fresh(file.real());
+  if (marks->explain_time(status.modified)) return;
   if (const std::vector<HolderId> unmarked = logs_without_mark(holders, file); !unmarked.empty())
     return void(holders.call(route, file, unmarked, {HolderStep::kSetAside, 1}));
 
   const OutsideChange change = judge_change(holders, route, file, ids, entries, status, Doubt::kFavoursTheLogs);
-  if (change == OutsideChange::kRewrite && set_logs_aside(holders, route, file, ids, true)) {
+  if (change == OutsideChange::kRewrite && set_logs_aside(holders, route, file, ids, *marks, true)) {
     return warn(
         fmt::format("{} has been written over with POSIX while it had data in the log. That log is not replayed, and "
                     "stays until 'pmembb discard'. Under 'pmembb run', such a file is drained first",

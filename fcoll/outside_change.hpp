@@ -16,7 +16,8 @@ enum class OutsideChange {
 };
 
 // Who gets the benefit of the doubt, where the file has other bytes under a log's which may have been there all along.
-enum class Doubt { kFavoursTheFile, kFavoursTheLogs };
+// A lost node's log cannot be compared at all.
+enum class Doubt { kFavoursTheFile, kFavoursTheLogs, kAllowsOnlyATouch };
 
 // `entries` are those of `ids`, and `status` is from before anyone has read the file.
 OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& file, std::span<const HolderId> ids,
@@ -25,9 +26,10 @@ OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& f
 // Makes the logs give up the first block. They must be this job's.
 void keep_first_block(Holders& holders, const Route& route, BufferedFile& file);
 
-// Keeps the logs but never applies them, and removes their marks. Returns false if a running job has kept one from it.
+// Keeps the logs but never applies them, and removes `marks`, which must be no later than `ids`. Returns false if a
+// running job has kept one from it.
 bool set_logs_aside(Holders& holders, const Route& route, BufferedFile& file, std::span<const HolderId> ids,
-                    bool of_this_job);
+                    const Marks& marks, bool of_this_job);
 
 // For this job's logs of a file that it has closed, before they are used again: does whatever the program's own POSIX
 // calls since then call for. The caller holds no drain lock.

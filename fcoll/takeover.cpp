@@ -201,23 +201,25 @@ class Takeover {
   }
 
   OutsideChange judge(std::span<const LogReport> logs, const RealFile::Status& status) {
-    // Such logs cannot be compared with the file.
-    const auto undecided = [](const LogReport& log) { return is_undecided(log.state); };
-    if (std::ranges::any_of(logs, undecided) || (!partial_ && !census_.lost_members.empty()))
+    if (std::ranges::any_of(logs, [](const LogReport& log) { return is_undecided(log.state); }))
       return OutsideChange::kRewrite;
     const auto was_killed = [&](const FileLog& log) {
       const DeferredWitnessEntry* witness = DeferredWitness(log).entry();
       return witness != nullptr && witness->ended_cleanly == 0 &&
              status.modified + kLongestOwnChange > log.entry().modified;
     };
-    // The evidence for another node's last change is in that node's pool.
-    const bool is_other_nodes = partial_ && std::ranges::all_of(job_.holders().local_logs(holder_ids_), was_killed) &&
-                                marks_.explain_time_by_activity(status.modified);
-    const OutsideChange change = judge_change(job_.holders(), group_, file_, holder_ids_, entries_, status,
-                                              is_other_nodes ? Doubt::kFavoursTheLogs : Doubt::kFavoursTheFile);
+    using enum Marks::Activity;
+    const bool is_jobs_own = std::ranges::all_of(job_.holders().local_logs(holder_ids_), was_killed) &&
+                             (marks_.explain_time_by(kOfPosix, status.modified) ||
+                              (partial_ && marks_.explain_time_by(kOfOneNode, status.modified)));
+    const bool sees_all = partial_ || census_.lost_members.empty();
+    const Doubt doubt = is_jobs_own ? Doubt::kFavoursTheLogs
+                        : sees_all  ? Doubt::kFavoursTheFile
+                                    : Doubt::kAllowsOnlyATouch;
+    const OutsideChange change = judge_change(job_.holders(), group_, file_, holder_ids_, entries_, status, doubt);
     if (!partial_ || change != OutsideChange::kFirstBlock) return change;
     // Only all the logs together can give the first block up.
-    return is_other_nodes ? OutsideChange::kHarmless : OutsideChange::kRewrite;
+    return is_jobs_own ? OutsideChange::kHarmless : OutsideChange::kRewrite;
   }
 
   Findings set_aside() {
@@ -229,7 +231,7 @@ class Takeover {
           "Run 'pmembb drain' under mpiexec with one rank on each of the job's nodes",
           quote(file_.real().path()));
     }
-    set_logs_aside(job_.holders(), group_, file_, holder_ids_, false);
+    set_logs_aside(job_.holders(), group_, file_, holder_ids_, marks_, false);
     if (purpose_ == Purpose::kProgram) {
       warn(
           fmt::format("{} has been changed by someone else since an earlier job logged data for it. That log is not "

@@ -65,6 +65,8 @@ void make_whole(int file, const std::string& path) {
     });
     // The job that had the logs may have finished the drain, and ended.
     if (failure && (failure->cause() != Cause::kUnreachable || !Marks::fresh(*real).empty())) throw Error(*failure);
+    const bool may_change = (fcntl(file, F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDONLY;
+    if (may_change && !Marks::fresh(*real).empty()) Marks::renew_note(*real, Marks::Activity::kOfPosix);
   }
   real->revalidate();
 }
@@ -79,7 +81,7 @@ void replace(int file, const std::string& path) {
       return logs_remain;
     });
   }
-  if (logs_remain) return;
+  if (logs_remain) return Marks::renew_note(*real, Marks::Activity::kOfPosix);
   Marks::fresh(*real).remove_all();
   real->truncate(0);  // A drain may have written since the program's own truncation.
 }

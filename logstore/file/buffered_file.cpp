@@ -28,7 +28,8 @@ void BufferedFile::OwnChange::announce() {
   DeferredWitnessEntry* witness = DeferredWitness(*log_).entry();
   if (witness == nullptr || now - witness->noted_at < kLongestOwnChange / 4) return;
   witness->noted_at = now;
-  failure_of([&] { Marks::renew_activity_note(file_.real()); });  // Without it, a drain may need all the nodes.
+  // Without it, a drain may need all the nodes.
+  failure_of([&] { Marks::renew_note(file_.real(), Marks::Activity::kOfOneNode); });
 }
 
 BufferedFile::OwnChange::~OwnChange() {

@@ -25,8 +25,7 @@ constexpr const char* kSignpost = "user.pmembb.beside";
 // Added to the time in a working note.
 constexpr uint64_t kWorking = uint64_t{1} << 63;
 
-// No log has these tokens, so they serve as the names of two notes.
-constexpr uint64_t kActivityNote = 0;
+// No log has this token, nor those of Marks::Activity, so they serve as the names of notes.
 constexpr uint64_t kLedgerNote = 1;
 
 std::string name_with(const RealFile& file, const std::vector<uint64_t>& fields) {
@@ -234,14 +233,15 @@ bool Marks::explain_time(uint64_t modified) const {
   });
 }
 
-bool Marks::explain_time_by_activity(uint64_t modified) const {
+bool Marks::explain_time_by(Activity activity, uint64_t modified) const {
   uint64_t time = 0;
-  const auto is_it = [](const Name& one) { return one.fields == std::vector{kActivityNote}; };
+  const auto is_it = [&](const Name& one) { return one.fields == std::vector{static_cast<uint64_t>(activity)}; };
   return absl::SimpleHexAtoi(value_of(is_it), &time) && modified < time + kLongestOwnChange;
 }
 
-void Marks::renew_activity_note(const RealFile& file) {
-  add_name(file, name_with(file, {kActivityNote}), fmt::format("{:016x}", nanoseconds(CLOCK_REALTIME)));
+void Marks::renew_note(const RealFile& file, Activity activity) {
+  add_name(file, name_with(file, {static_cast<uint64_t>(activity)}),
+           fmt::format("{:016x}", nanoseconds(CLOCK_REALTIME)));
 }
 
 // It may have a twin.

@@ -49,10 +49,13 @@ class Marks {
   // tell them.
   bool explain_time(uint64_t modified) const;
 
-  // A node that changes the file while the others are not taking part renews a note, since one of those may later have
-  // to drain without it. It is no evidence for anyone who has all the logs.
-  bool explain_time_by_activity(uint64_t modified) const;
-  static void renew_activity_note(const RealFile& file);
+  // Changes that a running job may die after, and that are then not on record in every log.
+  enum class Activity : uint64_t {
+    kOfOneNode = 0,  // Another node may have to drain without that one. It is no evidence for one who has all the logs.
+    kOfPosix = 2,    // The guard has let a program open the file for writing.
+  };
+  bool explain_time_by(Activity activity, uint64_t modified) const;
+  static void renew_note(const RealFile& file, Activity activity);
 
   // Says that nodes have begun to drain the file one at a time, and that the rest must heed their ledgers.
   bool has_ledger_note() const;

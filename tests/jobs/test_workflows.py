@@ -70,7 +70,7 @@ class Epilogs(Workflow):
             words = mark.split(".")
             if len(words) == 6:  # A note with this name says that the mark's log has left.
                 (planted / ".".join([*words[:3], words[4]])).touch()
-        self.assertEqual(len(list(planted.iterdir())), 3)
+        self.assertEqual(len(list(planted.iterdir())), 1)
         os.chown(planted, 61002, 61002)
         self.epilogs()
         self.assertTrue(self.file.read_bytes() == content(0, MIB))

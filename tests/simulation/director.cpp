@@ -130,7 +130,7 @@ class Director {
     scheduler->sleep(kBeforeAUsersChange);
     if (!world->find(file.path)) return;
     if (plan.kind == Plan::Kind::kTouch) {
-      file.touched_after_a_death |= file.job_has_died || history_.any_power_cut || file.losses != 0;
+      file.touched_after_a_death |= file.job_has_died || history_.any_power_cut;
       file.may_puzzle_a_node = true;
       file.in_doubt |= file.touched_after_a_death;
       return world->find(file.path)->touch();
