@@ -12,8 +12,12 @@ std::optional<Error> aggregate(Job& job, const Group& group, BufferedFile& file,
     group.comm().reduce(bids, MPI_MAX);
     aggregator.plan().even_out(bids);
   }
+  // It may call MPI, which may give the core away, so it must not follow each small piece.
+  uint64_t due = 0;
   const auto proceed = [&](const Extent& next) {
-    if (progress) progress(aggregator.fraction_at(next.first));
+    if (!progress || nanoseconds() < due) return true;
+    progress(aggregator.fraction_at(next.first));
+    due = nanoseconds() + kSecond / 1000;
     return true;
   };
   return failure_of([&] { aggregator.write(bids, proceed, secure); });

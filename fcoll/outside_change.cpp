@@ -19,10 +19,12 @@ Comparison compare_all(Holders& holders, const Route& route, BufferedFile& file,
     Comparison one;
     unpack(answers[i].payload, one);
     // Those bytes may be another log's, from a drain that did not get to the end.
-    if (one.overwritten && !all.overwritten && doubt == Doubt::kFavoursTheLogs && ids.size() > 1) {
+    if ((one.overwritten || one.anchor_changed) && !all.overwritten && doubt == Doubt::kFavoursTheLogs &&
+        ids.size() > 1) {
       const std::vector<Holder> reached = Holders::reach(route, ids);
-      one.overwritten = !holders.index(reached)->overlaps_others(reached[i]);
+      if (holders.index(reached)->overlaps_others(reached[i])) one.overwritten = one.anchor_changed = false;
     }
+    all.anchor_changed = all.anchor_changed || one.anchor_changed;
     all.overwritten = all.overwritten || one.overwritten;
     all.unproven = all.unproven || one.unproven;
     all.anchored = all.anchored || one.anchored;
@@ -71,7 +73,7 @@ OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& f
                            std::span<const FileEntry> entries, const RealFile::Status& status, Doubt doubt) {
   using enum OutsideChange;
   const Comparison found = compare_all(holders, route, file, ids, entries, doubt);
-  if (found.overwritten) return kRewrite;
+  if (found.overwritten || (found.anchor_changed && !found.anchored)) return kRewrite;
   const bool updated = found.first_block_written != found.first_block_kept;
   // A power cut may have taken back what a close wrote.
   const bool rebooted = std::ranges::any_of(entries, [](const FileEntry& entry) { return entry.rebooted != 0; });

@@ -24,7 +24,7 @@ class Takeover {
   // `doubted` has a modification time that an earlier look could not explain.
   Findings examine(const std::optional<RealFile::Status>& doubted) {
     locate();
-    if (holder_ids_.empty()) return kNoLogs;
+    if (holder_ids_.empty()) return by_itself_ ? kPartDrained : kNoLogs;
     job_.pool().expect_deferred_logs();
     entries_ = job_.holders().entries(group_, holder_ids_);
     file_.real().revalidate();  // A stale size or time would pass for someone else's change.
@@ -141,9 +141,13 @@ class Takeover {
   bool drains_by_itself() {
     if (purpose_ != Purpose::kOperatorOfNode || census_.whole()) return false;
     std::vector<HolderId> own;
+    bool has_stale_log = false;  // Such as a member's that the others have given up.
     for (const FileLog& log : FileLog::all(job_.pool())) {
-      if (log.holds_bursts() || !file_.real().is(log.id()) || !marks_.lead_to(log)) continue;
-      if (log.state() == LogState::kLeaving) continue;
+      if (log.holds_bursts() || !file_.real().is(log.id())) continue;
+      if (!marks_.lead_to(log) || log.state() == LogState::kLeaving) {
+        has_stale_log = true;
+        continue;
+      }
       if (log.live() && !can_drain_by_itself(log, marks_)) {
         throw Error(Cause::kFileInUse,
                     "the job that wrote {} ended in the middle of a joint step of its nodes. Run 'pmembb drain' under "
@@ -152,7 +156,7 @@ class Takeover {
       }
       own.push_back({job_.cluster().node(), log.slot(), log.token()});
     }
-    if (own.empty()) return false;
+    if (own.empty() && !has_stale_log) return false;
     holder_ids_ = std::move(own);
     return partial_ = by_itself_ = true;
   }

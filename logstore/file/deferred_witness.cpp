@@ -44,7 +44,7 @@ class Comparer {
   }
 
   // Returns whether the file still has the sampled bytes, and they are not all zeros.
-  bool compare_sample(const Sample& sample, Comparison& found) {
+  bool compare_sample(const Sample& sample, bool& changed) {
     const uint64_t summary = sample.summary;
     const Extent extent = extent_of(sample.offset, summary);
     if (extent.empty() || extent.end > size_) return false;
@@ -56,10 +56,8 @@ class Comparer {
     }
     if (logged.size() != extent.size()) return false;
     const auto bytes = read_extent(file_, extent);
-    if (!summarizes(summary, bytes) && bytes != logged) found.overwritten = true;
-    const bool intact = summarizes(summary, bytes) && !std::ranges::all_of(bytes, is_zero);
-    found.vouched = found.vouched || intact;
-    return intact;
+    if (!summarizes(summary, bytes) && bytes != logged) changed = true;
+    return summarizes(summary, bytes) && !std::ranges::all_of(bytes, is_zero);
   }
 
  private:
@@ -171,8 +169,9 @@ Comparison DeferredWitness::compare(const RealFile& file) const {
   file.revalidate();
   Comparer comparer(log_, file, own);
   if (own != nullptr) {
-    found.anchored = comparer.compare_sample(own->anchor, found);
-    for (const Sample& sample : own->samples) comparer.compare_sample(sample, found);
+    found.vouched = found.anchored = comparer.compare_sample(own->anchor, found.anchor_changed);
+    for (const Sample& sample : own->samples)
+      found.vouched = comparer.compare_sample(sample, found.overwritten) || found.vouched;
   }
   comparer.compare_records(found);
   return found;

@@ -20,8 +20,9 @@ struct Comparison {
   bool unproven = false;
   // The last bytes that a close wrote are still there, and are not all zeros. So the file has not been cut before them.
   bool anchored = false;
-  bool vouched = false;  // The same holds for some sample, be it that one or another.
-  bool closed = true;    // A close has made room for all of the log's records.
+  bool anchor_changed = false;  // Perhaps by another node's close, whose own anchor is then still there.
+  bool vouched = false;         // The same holds for some sample, be it that one or another.
+  bool closed = true;           // A close has made room for all of the log's records.
   // The bytes of the first block that a close has written from this log, and those of them that the file still has.
   std::bitset<kFirstBlock.end> first_block_written;
   std::bitset<kFirstBlock.end> first_block_kept;

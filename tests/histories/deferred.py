@@ -22,6 +22,10 @@ class DeferredExecution(Execution):
     def note(self, words):
         self.outcome.output += f"[{words}]\n"
 
+    def script(self, job):
+        """After a one-sided flag, a reader may take a second to notice a new log."""
+        return job.script().replace("flag from=", "send from=")
+
     def launcher(self):
         mode = self.dice.choice(MODES)
         self.note(mode)

@@ -72,6 +72,9 @@ class Execution:
         self.outcome.output += result.stdout
         return result
 
+    def script(self, job):
+        return job.script()
+
     def launcher(self):
         return ["mpiexec"]
 
@@ -86,7 +89,7 @@ class Execution:
     def run_job(self, job):
         notes = self.scratch / str(job.number)
         notes.mkdir()
-        (notes / "script").write_text(job.script())
+        (notes / "script").write_text(self.script(job))
         words = [*self.cluster.on(job.nodes[0], self.folder), *self.launcher(), "--bind-to", "none"]
         for node in job.nodes:
             words += ["-n", "1", "-H", f"node{node}:{len(job.nodes)}", shutil.which(RANK), notes / "script", notes, ":"]

@@ -214,7 +214,7 @@ class Space(JobTest):
         """, drain="manual", report="json")
         drained = {Path(file["path"]).name: file["bytes_drained"] for file in self.report(result)["files"]}
         self.assertAlmostEqual(drained.pop("file"), 4 * MIB, delta=4 * 4096)
-        self.assertEqual(drained, {"deleted": 4096, "unlinked": 4096})
+        self.assertEqual(drained, {"deleted": 4096 + 64, "unlinked": 4096 + 64})  # Both ends.
         self.assertEqual(self.pending_files(), [])
 
     def test_a_reader_drains_what_it_cannot_index(self):
