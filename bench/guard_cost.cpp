@@ -27,7 +27,8 @@ double microseconds(Open open, const std::vector<std::string>& paths, size_t byt
   const auto start = std::chrono::steady_clock::now();
   for (const std::string& path : paths) {
     const int file = open(path.c_str(), O_RDONLY);
-    if (file < 0 || (bytes != 0 && read(file, buffer.data(), bytes) < 0)) throw std::runtime_error("cannot read " + path);
+    if (file < 0 || (bytes != 0 && read(file, buffer.data(), bytes) < 0))
+      throw std::runtime_error("cannot read " + path);
     close(file);
   }
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / kFiles;
@@ -35,7 +36,8 @@ double microseconds(Open open, const std::vector<std::string>& paths, size_t byt
 
 void measure(const std::filesystem::path& folder, Open plain, size_t bytes) {
   std::vector<std::string> paths;
-  for (int i = 0; i < kFiles; ++i) std::ofstream(paths.emplace_back(folder / std::to_string(i))) << std::string(bytes, 'x');
+  for (int i = 0; i < kFiles; ++i)
+    std::ofstream(paths.emplace_back(folder / std::to_string(i))) << std::string(bytes, 'x');
   std::array<std::vector<double>, 2> times;
   for (int round = 0; round < 2 * kRounds; ++round)
     times.at(round % 2).push_back(microseconds(round % 2 == 0 ? plain : open, paths, bytes));

@@ -1,4 +1,4 @@
-"""Runs a history in the deferred modes, under the guard. Logs stay from one entry to the next where the manual allows."""
+"""Runs a history in the deferred modes, under the guard. Logs stay from one entry to the next if they can."""
 
 import random
 import shutil

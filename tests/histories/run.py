@@ -84,7 +84,8 @@ def run_seed(seed, options, cluster, stock_name):
     if options.test == "none":
         return {}, None
     component = stock_name if options.test == "stock" else options.test
-    tested = (DeferredExecution if options.deferred else Execution).outcome_of(history, component, cluster, options.timeout)
+    execution = DeferredExecution if options.deferred else Execution
+    tested = execution.outcome_of(history, component, cluster, options.timeout)
     faults, explained = compare(views, stock, tested)
     excused = 0
     if faults and SERVER:

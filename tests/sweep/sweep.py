@@ -25,8 +25,8 @@ PLACES.truncate(8192 * 16)
 WRONG = []
 
 # These fail only if they are malformed, or belong to commands that touch no data.
-NEVER_FAILED = """clock_gettime execv fork geteuid getrlimit munmap nanosleep pipe2 prctl sched_yield setgid setgroups
-                  setuid""".split()
+NEVER_FAILED = """chdir clock_gettime dup2 execv fork geteuid getgid getpid getrlimit getuid munmap nanosleep pipe2
+                  prctl sched_yield setgid setgroups setuid""".split()
 
 
 class Wrong(Exception):
