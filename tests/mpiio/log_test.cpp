@@ -28,6 +28,7 @@ namespace {
 
 constexpr int kTurn = 4000;
 constexpr int kFirstBlock = 4096;
+constexpr int kLastBytes = 64;
 
 std::string host() {
   char name[256] = {};
@@ -61,8 +62,9 @@ class Log : public testing::Test {
   }
 
   void expect_nothing_drained() const {
-    const Bytes first_block = content_.substr(0, kFirstBlock);
-    EXPECT_TRUE(same(read_real_file(test_path()), first_block + zeros(content_.size() - kFirstBlock)));
+    const Bytes expected = content_.substr(0, kFirstBlock) + zeros(content_.size() - kFirstBlock - kLastBytes) +
+                           content_.substr(content_.size() - kLastBytes);
+    EXPECT_TRUE(same(read_real_file(test_path()), expected));
   }
 
   const Bytes content_ = noise(std::hash<std::string>()(test_path()), 100 * kTurn * rank_count());
