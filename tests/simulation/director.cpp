@@ -96,6 +96,7 @@ class Director {
       if (&file != &job.file && job.plan.kind != Plan::Kind::kCommand) continue;
       const uint32_t absent = file.deferred_on & ~job.nodes();
       file.losses += std::popcount(absent);
+      file.touched_after_a_death |= file.touched && absent != 0 && job.has_neighbour;
       for (Write& write : file.model.writes()) write.may_be_lost |= !write.durable && absent != 0;
       file.deferred_on |= file.deferred_on != 0 ? job.nodes() : 0;  // Any of them may become a spare.
     }
@@ -109,7 +110,7 @@ class Director {
     };
     for (SimulatedFile& file : history_.files) file.job_has_died |= died || job.calls_have_failed;
     const auto closes = [](const Step& step) { return step.kind == Step::Kind::kClose; };
-    job.file.may_puzzle_a_node |= died && std::ranges::any_of(job.plan.steps, closes);
+    job.file.died_closing |= died && std::ranges::any_of(job.plan.steps, closes);
     const bool unfinished = died && std::ranges::any_of(scheduler->processes(), lost_agent);
     const bool failed = job.calls_have_failed && (died || job.was_given_error);
     job.file.in_doubt = job.file.in_doubt || unfinished || failed;
@@ -131,7 +132,7 @@ class Director {
     if (!world->find(file.path)) return;
     if (plan.kind == Plan::Kind::kTouch) {
       file.touched_after_a_death |= file.job_has_died || history_.any_power_cut;
-      file.may_puzzle_a_node = true;
+      file.touched = true;
       file.in_doubt |= file.touched_after_a_death;
       return world->find(file.path)->touch();
     }
@@ -266,6 +267,7 @@ class Director {
     const auto is_odd = [&](const SimulatedFile& file) {
       return file.changed_by_user || file.modes_were_mixed || file.touched_after_a_death || file.pool_lost;
     };
+    const auto may_puzzle_a_node = [](const SimulatedFile& file) { return file.touched || file.died_closing; };
     const auto was_disturbed = [](const SimulatedJob& job) {
       return job.calls_have_failed || job.lost_power || (job.plan.by_itself && !job.armed.empty());
     };
@@ -275,7 +277,7 @@ class Director {
       return;
     for (const std::string& error : history_.command_errors) {
       const bool puzzled = error.find("cannot tell by itself") != std::string::npos &&
-                           std::ranges::any_of(history_.files, &SimulatedFile::may_puzzle_a_node);
+                           std::ranges::any_of(history_.files, may_puzzle_a_node);
       if (!puzzled && error.find("in the middle of a joint step") == std::string::npos)
         violation("needless failure of an epilog: " + error);
     }

@@ -19,11 +19,11 @@ struct SimulatedFile {
   // A job has had it open in `sync` mode and in a deferred mode. If that dies, its lone writes may pass for a user's.
   bool modes_were_mixed = false;
   bool job_has_died = false;
-  // Of a job or of a node. A touch can then not always be told from a rewrite.
+  bool touched = false;
+  // A touch can then not always be told from a rewrite. Nor can it without some node, once it has been read.
   bool touched_after_a_death = false;
-  // It has been touched, or a job has died that may have been closing it. One node may not be able to explain its time.
-  bool may_puzzle_a_node = false;
-  bool in_doubt = false;  // Something has happened after which a dead job's burst may be dropped.
+  bool died_closing = false;  // A job has died that may have been closing it.
+  bool in_doubt = false;      // Something has happened after which a dead job's burst may be dropped.
 };
 
 // The run of one plan.
