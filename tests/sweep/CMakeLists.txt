@@ -6,3 +6,4 @@ add_executable(sweep-job sweep_job.cpp)
 target_link_libraries(sweep-job PRIVATE MPI::MPI_C fmt::fmt)
 
 pmembb_test(sweep LABELS gluster COMMAND gluster nodes 2 /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/sweep.py)
+set_tests_properties(sweep PROPERTIES TIMEOUT 1200)

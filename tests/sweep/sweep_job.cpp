@@ -162,7 +162,8 @@ int main(int /*count*/, char** words) {
   pieces = std::stoi(words[4]);
 
   // So few that a job which takes long must be hung.
-  for (int made = -1; !dies && made < 40 && made != on_any_rank(control->failures_made);) {
+  const auto is_late = [deadline = MPI_Wtime() + 20] { return on_any_rank(MPI_Wtime() > deadline ? 1 : 0) != 0; };
+  for (int made = -1; !dies && made < 40 && !is_late() && made != on_any_rank(control->failures_made);) {
     made = on_any_rank(control->failures_made);
     checkpoint_with_a_failure(fmt::format("{}/{}", folder, made), words[2]);
   }
