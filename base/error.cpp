@@ -65,7 +65,8 @@ bool is_news(const std::string& text) {
 }  // namespace
 
 Error Error::system(std::string_view action, std::string_view path, int number) {
-  return {cause_of(number), "{} {}: {}", action, quote(path), std::generic_category().message(number)};
+  Error error(cause_of(number), "{} {}: {}", action, quote(path), std::generic_category().message(number));
+  return error.cause() == Cause::kIo ? error.worth_telling() : error;
 }
 
 Error Error::current() {

@@ -31,6 +31,7 @@ enum class Cause {
   kUnsupportedRepresentation,
   kUnreachable,  // An agent is.
   kDamaged,      // A log is.
+  kIncomplete,   // A file lacks data that this job cannot get.
 };
 
 // The one error type. Its text names the file or the setting, and the cause.

@@ -82,4 +82,9 @@ Settings with_rule(Settings settings, const std::string& hints) {
   return settings;
 }
 
+bool may_defer(std::string_view rules) {
+  return std::ranges::any_of(parse_rules(rules),
+                             [](const Rule& rule) { return with_rule({}, rule.hints).drain != DrainMode::kSync; });
+}
+
 }  // namespace pmembb

@@ -19,4 +19,7 @@ std::string rule_for(std::string_view rules, const std::string& path);
 
 Settings with_rule(Settings settings, const std::string& hints);
 
+// Whether any of the rules asks for a deferred mode.
+bool may_defer(std::string_view rules);
+
 }  // namespace pmembb

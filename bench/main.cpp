@@ -1,6 +1,6 @@
 // pmembb-bench: a plain MPI-IO program. It links nothing of pmembb, so `--mca io` alone decides what is measured.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cstdlib>

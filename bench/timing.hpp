@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/newer_linux.hpp"
+
 namespace pmembb::bench {
 
 // Starts `work` on all ranks together, and returns the seconds that the slowest took. No two ranks' clocks are

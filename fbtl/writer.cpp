@@ -9,6 +9,7 @@ void Writer::set_mode(DrainMode mode, const BackgroundDrain::Order& keep_up) {
 }
 
 void Writer::write_rest(Pattern pattern, const std::byte* data, uint64_t done) {
+  if (done == 0 && overwriter_ && overwriter_->is_needed()) return overwriter_->write(pattern, data);
   while (true) {
     if (done != 0 && done < pattern.length && pattern.count > 1) {
       write({pattern.start + done, pattern.length - done}, data + done);

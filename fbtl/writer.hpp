@@ -2,6 +2,7 @@
 
 #include "fbtl/burst_writer.hpp"
 #include "fbtl/deferred_writer.hpp"
+#include "fbtl/overwriter.hpp"
 
 namespace pmembb {
 
@@ -33,6 +34,9 @@ class Writer {
   const Extent& written() const { return written_; }
   BurstWriter& bursts() { return bursts_; }
   DeferredWriter& deferred() { return deferred_; }
+  // While there is one, it takes the writes. The mode must be `sync` then.
+  std::optional<Overwriter>& overwriter() { return overwriter_; }
+  const std::optional<Overwriter>& overwriter() const { return overwriter_; }
 
  private:
   void write(const Pattern& pattern, const std::byte* data) {
@@ -54,6 +58,7 @@ class Writer {
   Extent written_ = kNowhere;
   BurstWriter bursts_;
   DeferredWriter deferred_;
+  std::optional<Overwriter> overwriter_;
 };
 
 }  // namespace pmembb

@@ -10,6 +10,6 @@ add_library(pmembb_node STATIC
 target_link_libraries(pmembb_node PUBLIC pmembb_channel pmembb_drain_plan)
 
 add_library(pmembb_fcoll STATIC
-  aggregate.cpp barrier.cpp takeover.cpp drain.cpp finish.cpp group.cpp job.cpp joint_bursts.cpp joint_drain.cpp
-  job_cache.cpp open_file.cpp report.cpp rescue.cpp shared_cell.cpp size_at_close.cpp)
+  aggregate.cpp barrier.cpp takeover.cpp drain.cpp empty_logs.cpp finish.cpp group.cpp job.cpp joint_bursts.cpp
+  joint_drain.cpp job_cache.cpp open_file.cpp report.cpp rescue.cpp shared_cell.cpp size_at_close.cpp)
 target_link_libraries(pmembb_fcoll PUBLIC pmembb_node pmembb_rma PRIVATE nlohmann_json::nlohmann_json)

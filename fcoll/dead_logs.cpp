@@ -7,7 +7,10 @@
 namespace pmembb {
 namespace {
 
-constexpr const char* kDeletedReason = "its file has been deleted or replaced";
+// Of a log's file.
+enum Fate { kNeedsTheLog, kDeleted, kRewritten, kUnmarked, kNotFound };
+constexpr std::array kReasons{"", "its file has been deleted or replaced", "its file has been changed by someone else",
+                              "its file no longer leads to it", "its file cannot be found"};
 
 Whereabouts look_for_file(const FileLog& log, bool thorough) {
   const OpenByName open = [](const std::string& path) {
@@ -29,22 +32,16 @@ uint64_t time_since_last_write(const FileLog& log) {
   return std::max(log.pool().clock().now(), latest) - latest;
 }
 
-// A mark beside the file may also be missing because the file has been moved.
-bool is_disowned(const FileLog& log, const RealFile& file) {
-  return (file.keeps_attributes() || file.is_in_folder_of(log.path())) && !Marks::fresh(file).lead_to(log);
-}
-
-// `reason_for` returns null for a log that is to stay.
-std::vector<DeadLog> free_logs(FileTable& files, bool dry_run, const std::function<const char*(FileLog&)>& reason_for) {
+std::vector<DeadLog> free_logs(FileTable& files, bool dry_run, const std::function<Fate(FileLog&)>& fate_of) {
   std::vector<DeadLog> freed;
   for (FileLog& log : FileLog::all(files.pool())) {
     failure_of([&] {  // What cannot be examined stays, and its drain says why.
       if (log.holds_bursts() || log.in_use_by_running_job()) return;
       const auto lock = DrainLock::try_take(log, false);
-      const char* reason = lock && log.exists() && !log.in_use_by_running_job() ? reason_for(log) : nullptr;
-      if (reason == nullptr) return;
-      DeadLog dead{log.path(), log.unwritten_bytes(), reason};
-      if (reason == kDeletedReason && !dry_run) SideFolder::clear_after(dead.path, log.id());
+      const Fate fate = lock && log.exists() && !log.in_use_by_running_job() ? fate_of(log) : kNeedsTheLog;
+      if (fate == kNeedsTheLog) return;
+      DeadLog dead{log.path(), log.unwritten_bytes(), kReasons.at(fate)};
+      if (fate == kDeleted && !dry_run) SideFolder::clear_after(dead.path, log.id());
       if (!dry_run) files.discard(log, dead.path, BufferedFile::Notice::kNote);
       freed.push_back(std::move(dead));
     });
@@ -55,12 +52,12 @@ std::vector<DeadLog> free_logs(FileTable& files, bool dry_run, const std::functi
 }  // namespace
 
 std::vector<DeadLog> free_dead_logs(FileTable& files, const Collection& order) {
-  return free_logs(files, order.dry_run, [&](const FileLog& log) -> const char* {
-    if (time_since_last_write(log) < order.older_than) return nullptr;
-    if (log.state() == LogState::kSetAside) return "its file has been changed by someone else";
+  return free_logs(files, order.dry_run, [&](const FileLog& log) {
+    if (time_since_last_write(log) < order.older_than) return kNeedsTheLog;
+    if (log.state() == LogState::kSetAside) return kRewritten;
     const Whereabouts found = look_for_file(log, true);
-    if (found.file) return is_disowned(log, *found.file) ? "its file no longer leads to it" : nullptr;
-    return found.deleted ? kDeletedReason : order.older_than ? "its file cannot be found" : nullptr;
+    if (found.file) return is_disowned(log, *found.file) ? kUnmarked : kNeedsTheLog;
+    return found.deleted ? kDeleted : order.older_than ? kNotFound : kNeedsTheLog;
   });
 }
 
@@ -70,7 +67,7 @@ std::vector<DeadLog> free_logs_of_deleted_files(FileTable& files, bool thorough)
     // Without its mark, a log with the file's new name would pass for disowned.
     if (found.file && found.file->path() != log.path() && Marks::fresh(*found.file).lead_to(log))
       log.set_path(found.file->path());
-    return found.deleted ? kDeletedReason : nullptr;
+    return found.deleted ? kDeleted : kNeedsTheLog;
   });
 }
 

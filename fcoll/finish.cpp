@@ -6,9 +6,9 @@
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/dead_logs.hpp"
 #include "fcoll/drain.hpp"
+#include "fcoll/empty_logs.hpp"
 #include "fcoll/outside_change.hpp"
 #include "fcoll/protection.hpp"
-#include "fcoll/takeover.hpp"
 #include "logstore/drain/burst_drain.hpp"
 #include "logstore/file/deferred_witness.hpp"
 #include "logstore/file/witness.hpp"
@@ -17,14 +17,8 @@
 namespace pmembb {
 namespace {
 
-// A file's log, unless it is only another job's business.
-std::optional<FileLog> log_of_this_job(const BufferedFile& file) {
-  const auto log = file.log();
-  return log && (file.opened_by_program() || log->entry().job == file.pool().job()) ? log : std::nullopt;
-}
-
 bool due(const BufferedFile& file) {
-  const auto log = log_of_this_job(file);
+  const auto log = file.log_of_this_job();
   if (!log || log->mode() == DrainMode::kKeep) return false;
   // A job that has only read leaves the drain to another job that is still running.
   const uint64_t owner = log->entry().job;
@@ -45,7 +39,7 @@ void outlast_modification_time(const BufferedFile& file, const FileLog& log) {
 // All that the program has done to the file, with POSIX too, is now on record as this job's doing.
 void leave_for_later(Job& job, BufferedFile& file) {
   if (const auto bursts = file.burst_log(); bursts && file.failure()) Witness(*bursts).observe(file.real());
-  auto log = log_of_this_job(file);
+  auto log = file.log_of_this_job();
   if (!log) return;
   bool independent = false;
   // It is only a shortcut.
@@ -106,7 +100,7 @@ bool end_background_drains(Job& job) {
   // One that has begun holds all of its file's logs, and gives way. If it cannot, whoever needs the log will say so.
   for (const auto& file : files) {
     failure_of([&] {
-      if (const auto log = any[1] != 0 ? log_of_this_job(*file) : std::nullopt) job.holders().lock(*log);
+      if (const auto log = any[1] != 0 ? file->log_of_this_job() : std::nullopt) job.holders().lock(*log);
     });
   }
   return any[0] != 0;
@@ -199,7 +193,7 @@ std::vector<FailedDrain> finish(Job& job) {
   world.barrier();
   for (const auto& item : job.files().items()) {
     attempt(*item.file, [&] {
-      if (const auto log = log_of_this_job(*item.file)) item.file->remove_if_unused(*log);
+      if (const auto log = item.file->log_of_this_job()) item.file->remove_if_unused(*log);
       leave_for_later(job, *item.file);
     });
   }

@@ -68,6 +68,25 @@ Census Holders::require_reach(const Route& route, const BufferedFile& file) cons
   return census;
 }
 
+Census Holders::checked_census(const Route& route, const RealFile& file, Marks& marks) const {
+  Census census(pool_, directory_, route, file, marks);
+  require_logs_of(route, file, census.all, entries(route, census.all));
+  return census;
+}
+
+void Holders::require_logs_of(const Route& route, const RealFile& file, std::span<const HolderId> ids,
+                              std::span<const FileEntry> seen) const {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const auto is_foreign = [&](const FileEntry& entry) {
+      return entry.token == ids[i].token && !file.is({entry.inode, entry.birth});
+    };
+    // The first look may have caught the slot as it was being reused.
+    if (!is_foreign(seen[i]) || !is_foreign(entries(route, ids.subspan(i, 1)).front())) continue;
+    throw Error(Cause::kBadFile, "{} has a mark that leads to the log of another file", quote(file.path()))
+        .worth_telling();
+  }
+}
+
 std::vector<FileLog> Holders::local_logs(std::span<const HolderId> ids) const {
   std::vector<FileLog> logs;
   for (const HolderId& id : ids) {

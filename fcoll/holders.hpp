@@ -30,6 +30,11 @@ class Holders {
   Census census(const Route& route, const BufferedFile& file) const;
   // Throws if there are such marks. That job's other logs can then not be freed by this one.
   Census require_reach(const Route& route, const BufferedFile& file) const;
+  // Whoever may write to a file can give it a mark that leads to the log of another. These two throw if anyone has, and
+  // come before any step that gives a log up.
+  Census checked_census(const Route& route, const RealFile& file, Marks& marks) const;
+  void require_logs_of(const Route& route, const RealFile& file, std::span<const HolderId> ids,
+                       std::span<const FileEntry> seen) const;
   // Those of either kind on this node.
   std::vector<HolderId> on_this_node(const BufferedFile& file) const;
   // The logs among `ids` that are on this node.

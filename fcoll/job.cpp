@@ -1,6 +1,7 @@
 #include "fcoll/job.hpp"
 
 #include "base/host.hpp"
+#include "base/rules.hpp"
 
 namespace pmembb {
 namespace {
@@ -24,7 +25,8 @@ std::unique_ptr<Pool> open_pool(const Communicator& world, const Settings& setti
 
 Cluster join_nodes(Communicator world, Pool& pool, const Settings& settings, const MpiLibrary& library) {
   // A pool that only stages bursts must not take a quarter of the node's memory, as pinning it would.
-  uint64_t chosen = !settings.path.empty() || settings.size != 0 || settings.drain != DrainMode::kSync;
+  uint64_t chosen =
+      !settings.path.empty() || settings.size != 0 || settings.drain != DrainMode::kSync || may_defer(settings.rules);
   world.reduce({&chosen, 1}, MPI_MAX);
   using enum Cluster::Rdma;
   return {std::move(world), pool, library, settings.require_rdma ? kRequired : chosen != 0 ? kIfPossible : kNever};

@@ -232,7 +232,7 @@ Error too_many_losses(Holders& holders, const Route& route, BufferedFile& file, 
     if (names.size() < kMostNamed) names.push_back(fmt::format("{} has {}", quote(host), held));
   }
   if (lost.size() > kMostNamed) names.push_back(fmt::format("and {} more", lost.size() - kMostNamed));
-  return Error(Cause::kFileInUse, "{} is incomplete: more nodes are out of reach than its redundancy covers. {}. {}",
+  return Error(Cause::kIncomplete, "{} is incomplete: more nodes are out of reach than its redundancy covers. {}. {}",
                quote(file.real().path()), fmt::join(names, ", "), kAdvice)
       .worth_telling();
 }

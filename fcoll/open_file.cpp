@@ -18,7 +18,8 @@ void limit_descriptors(Job& job) {
       respect_posix_changes(job.holders(), job.self(), *file);
       drain(job, job.self(), *file, Thoroughness::kOwn);
     };
-    if (file->has_handles() || failure_of(finish)) continue;
+    const bool is_another_jobs = file->log() && !file->log_of_this_job();
+    if (file->has_handles() || is_another_jobs || failure_of(finish)) continue;
     job.files().review(file);
     return;
   }
@@ -67,7 +68,7 @@ void remove_file(Job& job, const std::string& path) {
   job.background().cancel(*file);
   // The file has gone whatever comes of this. A log that stays goes at the end of its job.
   failure_of([&] {
-    const Census census(job.pool(), job.cluster().directory(), job.self(), *real, *marks);
+    const Census census = job.holders().checked_census(job.self(), *real, *marks);
     job.holders().dismiss(job.self(), *file, census, census.all, {HolderStep::kDiscard});
     if (marks->charters().empty()) return;
     // The members of a running job leave together, once none of them has the file open.

@@ -43,10 +43,7 @@ Comparison compare_all(Holders& holders, const Route& route, BufferedFile& file,
 // happened, with the others that it knows of.
 std::vector<HolderId> logs_without_mark(Holders& holders, const BufferedFile& file) {
   const auto log = file.log();
-  const RealFile& real = file.real();
-  // A mark beside the file may also be missing because the file has been moved.
-  if (!log || !log->enrolled() || !(real.keeps_attributes() || real.is_in_folder_of(log->path()))) return {};
-  if (Marks::fresh(real).lead_to(*log) || !log->live() || !log->enrolled()) return {};
+  if (!log || !log->enrolled() || !is_disowned(*log, file.real()) || !log->live() || !log->enrolled()) return {};
   const Directory& directory = holders.directory();
   if (log->is_member()) {
     const SetEntry set = Membership(*log).read();
@@ -73,7 +70,8 @@ OutsideChange judge_change(Holders& holders, const Route& route, BufferedFile& f
                            std::span<const FileEntry> entries, const RealFile::Status& status, Doubt doubt) {
   using enum OutsideChange;
   const Comparison found = compare_all(holders, route, file, ids, entries, doubt);
-  if (found.overwritten || (found.anchor_changed && !found.anchored)) return kRewrite;
+  if (found.overwritten) return kProvenRewrite;
+  if (found.anchor_changed && !found.anchored) return kRewrite;
   const bool updated = found.first_block_written != found.first_block_kept;
   // A power cut may have taken back what a close wrote.
   const bool rebooted = std::ranges::any_of(entries, [](const FileEntry& entry) { return entry.rebooted != 0; });
@@ -122,7 +120,7 @@ void respect_posix_changes(Holders& holders, const Route& route, BufferedFile& f
     return void(holders.call(route, file, unmarked, {HolderStep::kSetAside, 1}));
 
   const OutsideChange change = judge_change(holders, route, file, ids, entries, status, Doubt::kFavoursTheLogs);
-  if (change == OutsideChange::kRewrite && set_logs_aside(holders, route, file, ids, *marks, true)) {
+  if (change >= OutsideChange::kRewrite && set_logs_aside(holders, route, file, ids, *marks, true)) {
     return warn(
         fmt::format("{} has been written over with POSIX while it had data in the log. That log is not replayed, and "
                     "stays until 'pmembb discard'. Under 'pmembb run', such a file is drained first",

@@ -10,9 +10,10 @@ namespace pmembb {
 bool explains_time(const FileEntry& entry, uint64_t modified);
 
 enum class OutsideChange {
-  kHarmless,    // A touch, a truncation, or a write beside the logs' bytes.
-  kFirstBlock,  // Also an update of what a close has written there.
-  kRewrite,     // The logs must not be applied.
+  kHarmless,       // A touch, a truncation, or a write beside the logs' bytes.
+  kFirstBlock,     // Also an update of what a close has written there.
+  kRewrite,        // The logs must not be applied, since nothing shows that they may.
+  kProvenRewrite,  // The same, and no further log could show otherwise.
 };
 
 // Who gets the benefit of the doubt, where the file has other bytes under a log's which may have been there all along.

@@ -7,6 +7,7 @@
 #include "base/host.hpp"
 #include "fcoll/dead_bursts.hpp"
 #include "fcoll/dead_logs.hpp"
+#include "fcoll/empty_logs.hpp"
 #include "fcoll/joint_drain.hpp"
 #include "fcoll/mending.hpp"
 #include "fcoll/takeover.hpp"
@@ -135,58 +136,31 @@ class Rescuer {
       }
     });
     const uint64_t before = file->counters()[kBytesDrained];
-    const Inheritance inheritance = order_.into.empty() ? inherit(*file) : redirect(logs, *file);
-    const bool partial = inheritance == Inheritance::kPart;
-    if (inheritance != Inheritance::kPartDrained) drain_together(*file, partial);
+    const Purpose purpose = order_.by_itself ? Purpose::kOperatorOfNode : Purpose::kOperator;
+    if (!order_.into.empty()) redirect(logs, *file);
+    const bool by_itself = order_.into.empty() && take_over(job_, group_, *file, purpose) == Inheritance::kPartDrained;
+    if (!by_itself) {
+      drain_jointly(job_, group_, *file,
+                    {.salvage = true, .synced = true, .progress = order_.progress ? order_.progress() : nullptr});
+    }
     bool set_aside = false;
     const auto strays = failure_of([&] {
       if (group_.leads_node()) reclaim_empty_logs(job_);
-      if (inheritance != Inheritance::kPartDrained) set_aside = check_leftovers(logs, *file, path, partial);
+      if (!by_itself) set_aside = check_leftovers(logs, *file, path);
     });
     const Group::Tally done = group_.meet({file->counters()[kBytesDrained] - before, set_aside}, strays);
     result.bytes_drained += done.sum;
     if (done.opinion != 0) leave_undone(result, left_behind(path, kChangedBySomeoneElse));
-    if (inheritance == Inheritance::kPartDrained && !Marks::fresh(file->real()).empty())
-      result.note = "other nodes have yet to drain their parts";
+    if (by_itself && !Marks::fresh(file->real()).empty()) result.note = "other nodes have yet to drain their parts";
     failure_of([&] { job_.files().review(file); });  // It only lets go of a descriptor.
   }
 
-  Inheritance inherit(BufferedFile& file) {
-    Takings takings{};
-    const auto take = [&](Purpose purpose) { takings = take_over(job_, group_, file, purpose); };
-    const auto failure = failure_of([&] { take(order_.by_itself ? Purpose::kOperatorOfNode : Purpose::kOperator); });
-    // Only a joint drain saves what is sound of a damaged log.
-    if (failure && (!order_.by_itself || failure->cause() != Cause::kDamaged || job_.pool().has_members()))
-      throw Error(*failure);
-    if (failure) take(Purpose::kOperator);
-    if (takings.copied && takings.inheritance == Inheritance::kNothing) throw incomplete_copy(file.real());
-    return takings.inheritance;
-  }
-
-  void drain_together(BufferedFile& file, bool partial) {
-    const auto show = order_.progress ? order_.progress() : nullptr;
-    const auto progress = [&, noted_at = nanoseconds()](double done) mutable {
-      if (show) show(done);
-      if (!partial || nanoseconds() - noted_at < kLongestOwnChange / 4) return;
-      noted_at = nanoseconds();
-      Marks::add_working_note(file.real(), job_.pool().id());
-    };
-    drain_jointly(job_, group_, file, {.salvage = true, .synced = true, .progress = progress});
-  }
-
   // Returns whether any of this node's `logs` stays because the file no longer leads to it.
-  static bool check_leftovers(const std::vector<FileLog>& logs, BufferedFile& file, const std::string& path,
-                              bool partial) {
+  static bool check_leftovers(const std::vector<FileLog>& logs, const BufferedFile& file, const std::string& path) {
     bool any = false;
     for (const FileLog& log : logs) {
-      // The followers of a home that is done need marks of their own, for their nodes to drain them in turn.
-      if (partial && log.serves(file.real().id()) && log.segments().empty()) {
-        const DrainLock lock = DrainLock::take(log);
-        file.discard(log);
-      }
       if (log.exists() && !file.real().is(log.id())) throw left_behind(path, "has been replaced by another file");
-      // Its mark may have stayed behind in the file's old folder.
-      if (log.live() && !file.real().keeps_attributes() && !file.real().is_in_folder_of(log.path()))
+      if (log.live() && !shows_marks_of(file.real(), log))
         throw left_behind(path, "has been moved away from its marks");
       any = any || log.exists();
     }
@@ -194,7 +168,7 @@ class Rescuer {
   }
 
   // Makes logs those of another file, or of the same one whatever has happened to it.
-  Inheritance redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
+  void redirect(const std::vector<FileLog>& logs, BufferedFile& target) {
     job_.pool().expect_deferred_logs();
     FileOffset end = 0;
     bool enrolled = false;  // Known before any node sets a mark, which its followers would take for their old home's.
@@ -227,7 +201,6 @@ class Rescuer {
     group_.at_root([&] {
       if (job_.holders().census(group_, target).needs_mending()) mend(job_.holders(), target, Mending::kRebuild);
     });
-    return Inheritance::kWhole;
   }
 
   Job& job_;

@@ -24,9 +24,11 @@ class Takeover {
   // `doubted` has a modification time that an earlier look could not explain.
   Findings examine(const std::optional<RealFile::Status>& doubted) {
     locate();
+    if (marks_.copied() && (holder_ids_.empty() || purpose_ == Purpose::kProgram)) throw incomplete_copy(file_.real());
     if (holder_ids_.empty()) return by_itself_ ? kPartDrained : kNoLogs;
     job_.pool().expect_deferred_logs();
     entries_ = job_.holders().entries(group_, holder_ids_);
+    job_.holders().require_logs_of(group_, file_.real(), holder_ids_, entries_);
     file_.real().revalidate();  // A stale size or time would pass for someone else's change.
     status_ = file_.real().status();
 
@@ -43,11 +45,10 @@ class Takeover {
   }
 
   const RealFile::Status& status() const { return status_; }
-  bool copied() const { return marks_.copied(); }
 
   // Once a node has drained its part by itself and gone, the others must do the same. Returns whether they have.
   bool finish_node_by_node() {
-    if (partial_ || !marks_.has_ledger_note()) return false;
+    if (!marks_.has_ledger_note()) return false;
     if (!Ledgers(file_.real()).remove_those_of_members() && !census_.charters.empty()) {
       marks_.remove_ledger_note();
       return false;
@@ -111,7 +112,6 @@ class Takeover {
     return !failure;
   }
 
-  bool partial() const { return partial_; }
   const std::vector<HolderId>& holder_ids() const { return holder_ids_; }
 
  private:
@@ -132,14 +132,15 @@ class Takeover {
       throw Error(Cause::kFileInUse, "the logs of {} must be rebuilt first", quote(file_.real().path()));
     // To a node by itself, the others are only yet to come.
     const bool may_give_up_nodes = purpose_ != Purpose::kOperatorOfNode;
-    if (drains_by_itself() || (may_give_up_nodes && census_.can_be_made_whole()) || drains_independently()) return;
+    if (drains_by_itself() || (may_give_up_nodes && census_.can_be_made_whole())) return;
     if (may_give_up_nodes && !marks_.charters().empty())
       throw too_many_losses(job_.holders(), group_, file_, group_.nodes(), census_, marks_);
     census_.require_whole(file_.real(), marks_);
   }
 
   bool drains_by_itself() {
-    if (purpose_ != Purpose::kOperatorOfNode || census_.whole()) return false;
+    if (!is_operator() || census_.whole()) return false;
+    if (purpose_ == Purpose::kOperator && (census_.can_be_made_whole() || !has_only_independent_logs())) return false;
     std::vector<HolderId> own;
     bool has_stale_log = false;  // Such as a member's that the others have given up.
     for (const FileLog& log : FileLog::all(job_.pool())) {
@@ -158,18 +159,26 @@ class Takeover {
     }
     if (own.empty() && !has_stale_log) return false;
     holder_ids_ = std::move(own);
-    return partial_ = by_itself_ = true;
+    return by_itself_ = true;
   }
 
-  // A job that ends cleanly notes which logs overlap no other. Those can be drained one node at a time.
-  bool drains_independently() {
+  // A job that ends cleanly notes which logs overlap no other.
+  bool has_only_independent_logs() const {
     const auto independent = [&](const HolderId& holder_id) {
       const FileLog log(job_.pool(), holder_id.slot, holder_id.token);
       return holder_id.node == job_.cluster().node() && log.exists() && log.entry().independent != 0;
     };
-    partial_ =
-        is_operator() && !census_.whole() && !holder_ids_.empty() && std::ranges::all_of(holder_ids_, independent);
-    return partial_;
+    return !holder_ids_.empty() && std::ranges::all_of(holder_ids_, independent);
+  }
+
+  // Whether no log on another node can explain the file's time or its bytes.
+  bool knows_as_much_as_the_others() const {
+    const auto ended_cleanly = [](const FileLog& log) {
+      const DeferredWitnessEntry* witness = DeferredWitness(log).entry();
+      return witness != nullptr && witness->ended_cleanly != 0;
+    };
+    return marks_.logs().size() + marks_.charters().size() == 1 && !marks_.has_ledger_note() &&
+           std::ranges::all_of(job_.holders().local_logs(holder_ids_), ended_cleanly);
   }
 
   Findings recover(const std::optional<RealFile::Status>& doubted) {
@@ -178,7 +187,7 @@ class Takeover {
     bool holds_data = !census_.lost_members.empty();
     for (size_t i = 0; i < logs.size(); ++i) {
       const LogReport& log = logs[i];
-      if (log.state == LogState::kSetAside) return set_aside();
+      if (log.state == LogState::kSetAside) return set_aside(true);
       in_use_elsewhere_ = in_use_elsewhere_ || log.in_use_elsewhere;
       explained = explained || log.in_use || (exists(i) && explains_time(entries_[i], status_.modified));
       // A lost member may have changed the file for as long as its job was running.
@@ -194,10 +203,10 @@ class Takeover {
       // What has been compared may be the bytes of another node, which has begun to drain since.
       file_.real().revalidate();
       if (file_.real().status().modified != status_.modified) return kUnexplainedChange;
-      if (change == OutsideChange::kRewrite) return set_aside();
+      if (change >= OutsideChange::kRewrite) return set_aside(change == OutsideChange::kProvenRewrite);
       updated_ = change == OutsideChange::kFirstBlock;
     }
-    if (partial_) Marks::add_working_note(file_.real(), job_.pool().id());
+    if (by_itself_) Marks::add_working_note(file_.real(), job_.pool().id());
     call(Step::kRecover);
     if (!by_itself_) return kInheritedLogs;
     call(Step::kDrainByItself);
@@ -215,20 +224,20 @@ class Takeover {
     using enum Marks::Activity;
     const bool is_jobs_own = std::ranges::all_of(job_.holders().local_logs(holder_ids_), was_killed) &&
                              (marks_.explain_time_by(kOfPosix, status.modified) ||
-                              (partial_ && marks_.explain_time_by(kOfOneNode, status.modified)));
-    const bool sees_all = partial_ || census_.lost_members.empty();
+                              (by_itself_ && marks_.explain_time_by(kOfOneNode, status.modified)));
+    const bool sees_all = by_itself_ || census_.lost_members.empty();
     const Doubt doubt = is_jobs_own ? Doubt::kFavoursTheLogs
                         : sees_all  ? Doubt::kFavoursTheFile
                                     : Doubt::kAllowsOnlyATouch;
     const OutsideChange change = judge_change(job_.holders(), group_, file_, holder_ids_, entries_, status, doubt);
-    if (!partial_ || change != OutsideChange::kFirstBlock) return change;
+    if (!by_itself_ || change != OutsideChange::kFirstBlock) return change;
     // Only all the logs together can give the first block up.
     return is_jobs_own ? OutsideChange::kHarmless : OutsideChange::kRewrite;
   }
 
-  Findings set_aside() {
+  Findings set_aside(bool proven) {
     if (purpose_ == Purpose::kBystander) throw left_behind(file_.real().path(), kChangedBySomeoneElse);
-    if (partial_) {
+    if (by_itself_ && !(proven && knows_as_much_as_the_others())) {
       throw Error(
           Cause::kFileInUse,
           "{} may have been changed by someone else since its job ended, which this node cannot tell by itself. "
@@ -255,28 +264,10 @@ class Takeover {
   std::vector<HolderId> holder_ids_;
   std::vector<FileEntry> entries_;
   RealFile::Status status_{};
-  bool partial_ = false;
-  bool by_itself_ = false;
+  bool by_itself_ = false;         // Only this node's part is to be drained.
   bool updated_ = false;           // Someone has changed the first block, and nothing else of the logs' bytes.
   bool in_use_elsewhere_ = false;  // Another job that is running has some of the logs.
 };
-
-// An empty log may still be what explains the file's time, or the end of a drain, to other nodes' logs.
-bool is_needed_by_others(const FileLog& log, const Marks& marks) {
-  const auto remains = [&](const Follower& follower) { return !marks.has_left(follower.address); };
-  return marks.lead_to(log) && (marks.logs() != std::vector{log.address()} || !marks.charters().empty() ||
-                                std::ranges::any_of(Roster(log).followers(), remains));
-}
-
-// Whether the others have drained the file without this member, or its charter never came into force. A mark beside
-// the file may also be missing because the file has been moved.
-bool is_left_behind(const FileLog& member, const BufferedFile* file) {
-  if (file == nullptr || !member.live() || !Marks(file->real()).charters().empty()) return false;
-  // Another node has set the mark, even if this job has only one.
-  const auto real = RealFile::open_to_drain(file->real().path(), RealFile::Writers::kSeveralNodes);
-  if (!real->is(member.id()) || !real->writable() || !Marks::fresh(*real).charters().empty()) return false;
-  return real->keeps_attributes() || real->is_in_folder_of(member.path());
-}
 
 // The program can read the logs even if this fails.
 void drain_for_safety(Job& job, const Group& group, BufferedFile& file) {
@@ -298,7 +289,7 @@ Error left_behind(const std::string& path, std::string_view what_happened) {
           quote(path), what_happened};
 }
 
-Takings take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose) {
+Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose, bool may_do_without) {
   std::optional<Takeover> takeover;
   uint64_t found = kNoLogs;
   const auto examine = [&] {
@@ -312,11 +303,11 @@ Takings take_over(Job& job, const Group& group, BufferedFile& file, Purpose purp
     examine();
     if (found == kInheritedLogs && takeover->finish_node_by_node()) examine();
   });
-  const Group::Tally told = group.meet({.sum = found, .opinion = takeover && takeover->copied()}, failure);
-  const bool copied = told.opinion != 0;
-  found = told.sum;
-  if (found == kNoLogs) return {Inheritance::kNothing, copied};
-  if (found == kPartDrained) return {Inheritance::kPartDrained, copied};
+  if (failure && failure->cause() == Cause::kIncomplete && may_do_without)
+    failure = Error(Cause::kIncomplete, "{}", failure->what());
+  found = group.meet({.sum = found}, failure).sum;
+  if (found == kNoLogs) return Inheritance::kNothing;
+  if (found == kPartDrained) return Inheritance::kPartDrained;
   job.pool().expect_deferred_logs();
   bool unprotected = false;
   if (found == kInheritedLogs) {
@@ -340,31 +331,7 @@ Takings take_over(Job& job, const Group& group, BufferedFile& file, Purpose purp
   if (due.sum != 0)
     drain_jointly(job, group, file, {.salvage = purpose != Purpose::kProgram && purpose != Purpose::kBystander});
   if (due.sum == 0 && due.opinion != 0) drain_for_safety(job, group, file);
-  return {takeover && takeover->partial() ? Inheritance::kPart : Inheritance::kWhole, copied};
-}
-
-void reclaim_empty_logs(Job& job) {
-  for (FileLog& log : FileLog::all(job.pool())) {
-    failure_of([&] {  // What cannot be reclaimed now stays for 'pmembb status' to show.
-      const bool leaving = log.state() == LogState::kLeaving;
-      const bool own = leaving && log.entry().job == job.pool().job();
-      if (log.holds_bursts() || (!own && log.in_use_by_running_job())) return;
-      if (!leaving && !log.is_member() && log.unwritten_bytes() != 0) return;
-      const auto lock = DrainLock::try_take(log, false);
-      if (!lock || !log.exists()) return;
-      if (!leaving && log.is_member()) {
-        if (!is_left_behind(log, job.files().add(log, log.path()).get()) || log.in_use_by_running_job()) return;
-        log.recover();
-      } else if (!leaving) {
-        const auto file = job.files().add(log, log.path());
-        if (file && is_needed_by_others(log, Marks(file->real()))) return;
-        if (log.in_use_by_running_job()) return;
-        log.recover();
-        if (!log.segments().empty() || !job.pool().damaged_segments().empty()) return;
-      }
-      job.files().discard(log, log.path(), BufferedFile::Notice::kNote);
-    });
-  }
+  return Inheritance::kWhole;
 }
 
 }  // namespace pmembb

@@ -17,31 +17,17 @@ enum class Purpose {
   kBystander,
 };
 
-enum class Inheritance {
-  kNothing,
-  kWhole,
-  // Only on the root. An operator has only this node's part of the file, while other nodes may be draining theirs. Its
-  // writes must then renew the node's working note.
-  kPart,
-  kPartDrained,
-};
-
-struct Takings {
-  Inheritance inheritance;
-  bool copied;  // The file is a copy of an incomplete one.
-};
+// kPartDrained: an operator has only this node's part of the file, and that has been drained by itself.
+enum class Inheritance { kNothing, kWhole, kPartDrained };
 
 // Makes the logs that a file's marks lead to usable by this job: it recovers those of jobs that have ended, and applies
-// a truncation that has happened since. Collective. Throws if any is out of reach.
-Takings take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose);
+// a truncation that has happened since. Collective. If any is out of reach, or the file is a copy of an incomplete one,
+// it throws with the cause kIncomplete. That prints nothing if the caller `may_do_without` them.
+Inheritance take_over(Job& job, const Group& group, BufferedFile& file, Purpose purpose, bool may_do_without = false);
 
 inline constexpr std::string_view kChangedBySomeoneElse = "has been changed by someone else since its job ended";
 
 // The error for a log that must not be replayed.
 Error left_behind(const std::string& path, std::string_view what_happened);
-
-// Removes the empty logs that dead jobs have left on this node, and those whose removal has failed, with their marks.
-// The same goes for members that their sets have left behind.
-void reclaim_empty_logs(Job& job);
 
 }  // namespace pmembb

@@ -15,14 +15,14 @@ uint64_t Handle::bytes_of_etypes(MPI_Offset offset) const {
   return bytes;
 }
 
-uint64_t Handle::checked_file_bytes(const Access& access) const {
+uint64_t Handle::checked_file_bytes(const Access& access) {
   if (access.direction == Direction::kWrite) {
     require_writable();
   } else if (has_mode(MPI_MODE_WRONLY)) {
     throw Error(Cause::kAccess, "{} is open only for writing", quote(name_));
-  } else if (is_incomplete_copy_) {
-    throw incomplete_copy(*real_);
   }
+  // A program that may read means to update the file, unless it empties it first.
+  if (lacks_data() && !has_mode(MPI_MODE_WRONLY)) throw Error(writer_.overwriter()->lack()).worth_telling();
   if (access.pointer != Pointer::kShared) require_seekable();
   if (view_.empty() && access.direction == Direction::kRead) return 0;
   return is_plain(access) ? access.plain->size() : Transfer::file_bytes(view_, access.memory);

@@ -25,6 +25,7 @@ int error_class(const Error& error) {
     case Cause::kReadOnly:
       return MPI_ERR_READ_ONLY;
     case Cause::kFileInUse:
+    case Cause::kIncomplete:
       return MPI_ERR_FILE_IN_USE;
     case Cause::kBadArgument:
       return MPI_ERR_ARG;

@@ -11,7 +11,6 @@
 #include "fcoll/direct_change.hpp"
 #include "fcoll/joint_bursts.hpp"
 #include "fcoll/size_at_close.hpp"
-#include "fcoll/takeover.hpp"
 
 namespace pmembb {
 
@@ -52,12 +51,10 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
     link_to_delete_ = canonical_path(path.parent_path() / ".") / path.filename();
   }
   adopt(agreed_hints_);
-  const Takings takings = take_over(job, group_, *file_, Purpose::kProgram);
-  if (takings.inheritance == Inheritance::kNothing) reader_.begin_without_logs(news, !writable());
-  if (takings.copied) open_copy();
+  inherit(news);
   if (job.cluster().spans_nodes() && group_.leads_node() && job.pool().knows_of_deferred_logs()) {
     failure_of([&] {
-      if (file_->log()) job.background().share(*file_);
+      if (file_->log_of_this_job()) job.background().share(*file_);
     });
   }
   look_for_posix_descriptors();
@@ -71,20 +68,8 @@ Handle::Handle(Job& job, const OpenRequest& request, Group group, std::shared_pt
     group_.together([&] { position_ = reader_.size(); });
     set_shared_position(position_);
   }
-  if (hints_.settings().prefetch) job.cache().prefetch(group_, *real_, hints_.settings().cache);
+  if (hints_.settings().prefetch && !is_replacing()) job.cache().prefetch(group_, *real_, hints_.settings().cache);
   count_pending();
-}
-
-// A program that creates the file may replace it. It must not read it until it has.
-void Handle::open_copy() {
-  is_incomplete_copy_ = true;
-  if (!has_mode(MPI_MODE_CREATE) || has_mode(MPI_MODE_APPEND)) group_.at_root([&] { throw incomplete_copy(*real_); });
-  if (has_mode(MPI_MODE_WRONLY)) accept_copy();
-}
-
-void Handle::accept_copy() {
-  group_.at_root([&] { Marks::fresh(*real_).accept_copy(); });
-  is_incomplete_copy_ = false;
 }
 
 std::unique_lock<std::mutex> Handle::exclude_threads() {
@@ -104,18 +89,18 @@ void Handle::require_seekable() const {
 MPI_Offset Handle::size() {
   const auto lock = exclude_threads();
   if (atomic_) reader_.forget();
-  return static_cast<MPI_Offset>(reader_.size());
+  return static_cast<MPI_Offset>(lacks_data() ? real_->status().size : reader_.size());
 }
 
 void Handle::set_size(MPI_Offset size) {
   reporting([&] {
     enter_to_resize(size);
-    resize(job_, group_, *file_, size, hints_.drain_hints(), [&] {
+    const auto logged_end = [&] {
       const auto lock = exclude_threads();
       reader_.forget();
       return reader_.has_deferred_logs() ? std::optional(reader_.logged_end()) : std::nullopt;
-    });
-    if (is_incomplete_copy_ && size == 0) accept_copy();
+    };
+    is_replacing() ? resize_incomplete(size) : resize(job_, group_, *file_, size, hints_.drain_hints(), logged_end);
     forget_others();
     count_pending();
   });
@@ -126,7 +111,7 @@ void Handle::preallocate(MPI_Offset size) {
     enter_to_resize(size);
     group_.at_root([&] {
       if (size == 0) return;
-      change_directly(job_, *file_, !job_.holders().of(group_, *file_).empty(), [&](auto&) {
+      change_directly(job_, *file_, !is_replacing() && !job_.holders().of(group_, *file_).empty(), [&](auto&) {
         RealFile& real = file_->real();
         if (!real.allocate({0, static_cast<FileOffset>(size)}) && std::cmp_less(real.status().size, size))
           real.truncate(size);
@@ -145,6 +130,7 @@ void Handle::check_resize(MPI_Offset size) const {
 void Handle::enter_to_resize(MPI_Offset size) {
   const auto bad = failure_of([&] { check_resize(size); });
   if (const auto amiss = telling_program([&] { return enter_ending_bursts(bad, size); })) throw Error(*amiss);
+  if (is_replacing()) see_if_replaced(false);
 }
 
 void Handle::forget_others() {
@@ -216,7 +202,8 @@ uint64_t Handle::persist() {
 
 void Handle::make_whole(Thoroughness thoroughness, bool synced) {
   auto failure = failure_of([&] {
-    if (may_have_deferred_logs_) drain(job_, group_, *file_, thoroughness, hints_.drain_hints(), synced);
+    if (may_have_deferred_logs_ && !is_replacing())
+      drain(job_, group_, *file_, thoroughness, hints_.drain_hints(), synced);
   });
   if (failure) {
     failure->tell();
@@ -240,6 +227,7 @@ void Handle::make_whole(Thoroughness thoroughness, bool synced) {
 }
 
 void Handle::hand_to_background() {
+  if (is_replacing()) return;
   // Without an order, the end of the job drains the file.
   failure_of([&] {
     if (group_.leads_node()) job_.background().start(*file_, background_order(BackgroundDrain::Goal::kFinish));
@@ -264,6 +252,7 @@ void Handle::make_safe() {
   look_for_posix_descriptors();
   if (drains_at_close()) {
     make_whole(Thoroughness::kOwn, true);
+    if (is_replacing()) see_if_replaced(false);
     return join_sets();
   }
   if (!writable()) return;
@@ -306,7 +295,7 @@ void Handle::flush(Flush command) {
 }
 
 void Handle::note_mode() {
-  if (!writable()) return;
+  if (!writable() || is_replacing()) return;
   if (const auto log = file_->log()) log->entry().mode = static_cast<uint64_t>(drain_mode());
   job_.files().remember({file_.shared(), open_id_, hints_.drain_hints()});
 }
@@ -341,6 +330,7 @@ void Handle::finish_closing() {
   look_for_posix_descriptors();
   if (drains_at_close()) {
     make_whole(Thoroughness::kOwn, hints_.settings().redundancy != 0);
+    if (is_replacing()) see_if_replaced(true);
   } else if (writable()) {
     const uint64_t member_nodes = persist();
     write_size_and_first_block(job_, group_, *file_);
@@ -348,7 +338,8 @@ void Handle::finish_closing() {
     if (drain_mode() == DrainMode::kBackground) hand_to_background();
     if (group_.is_root() && member_nodes != 0) disband_if_idle(job_, job_.self(), *file_);
   }
-  if (writable() && hints_.settings().cache) job_.cache().keep_written(group_, *real_, writer_.written());
+  if (writable() && hints_.settings().cache && !is_replacing())
+    job_.cache().keep_written(group_, *real_, writer_.written());
 }
 
 void Handle::abandon() {

@@ -24,6 +24,9 @@ struct OpenRequest {
 // Without a prefix such as "ufs:", which names a driver of the stock components.
 std::string path_of(const std::string& name);
 
+// Whether a program that opens a file with this access mode may be about to replace it.
+inline bool may_replace(int mode) { return (mode & MPI_MODE_CREATE) != 0 && (mode & MPI_MODE_APPEND) == 0; }
+
 // One rank's side of an MPI_File. Its operations are those of the standard, collective where they are there, and
 // thread-safe where the program has asked for threads. They throw; a collective one throws on every rank.
 class Handle {
@@ -76,6 +79,9 @@ class Handle {
   bool program_told() const { return file_->program_told(); }
   const FileId& file_id() const { return real_->id(); }
 
+  // The file is incomplete, and has been opened only for the program to replace it. The same on all ranks.
+  bool is_replacing() const { return writer_.overwriter().has_value(); }
+
   // In handle_info.cpp. For one key of MPI_File_set_info. The next sync returns its failure too.
   std::optional<Error> set_info(const std::string& key, const std::string& value);
   // `host` outlives all calls but the destructor.
@@ -85,14 +91,13 @@ class Handle {
   std::unique_lock<std::mutex> exclude_threads();
   bool has_mode(int mode) const { return (mode_ & mode) != 0; }
   bool writable() const { return !has_mode(MPI_MODE_RDONLY); }
-  void open_copy();
-  void accept_copy();
+  bool lacks_data() { return is_replacing() && writer_.overwriter()->is_needed(); }
   void require_writable() const;
   void require_seekable() const;
   void check_resize(MPI_Offset size) const;
 
   bool is_plain(const Access& access) const { return access.plain && !view_.external(); }
-  uint64_t checked_file_bytes(const Access& access) const;
+  uint64_t checked_file_bytes(const Access& access);
   uint64_t bytes_of_etypes(MPI_Offset offset) const;
   uint64_t move(const Access& access, uint64_t position, uint64_t file_bytes);
   uint64_t write(const Access& access, uint64_t position, uint64_t file_bytes);
@@ -139,9 +144,19 @@ class Handle {
   // The guard drains nothing for a stat, so under it each sync lengthens the file. A meeting must follow.
   void show_size_to_stat();
 
+  // In handle_replacing.cpp. All but `give_up_earlier_logs`, which is the root's, are collective.
+  void inherit(const News& news);
+  void resize_incomplete(FileOffset size);
+  // Once all ranks' writes are in the real file.
+  void see_if_replaced(bool closing);
+  void give_up_earlier_logs();
+  void stop_replacing();
+
   // In handle_redundancy.cpp. A handle that lacks the redundancy that it was asked for defers nothing.
   DrainMode drain_mode() const {
-    return hints_.settings().redundancy > losses_ || open_with_posix_ ? DrainMode::kSync : hints_.settings().drain;
+    const Settings& settings = hints_.settings();
+    const bool may_defer = settings.redundancy <= losses_ && settings.enable && !open_with_posix_ && !is_replacing();
+    return may_defer ? settings.drain : DrainMode::kSync;
   }
   // Has the group's nodes join sets, if the hints ask for that.
   void join_sets();
@@ -189,7 +204,6 @@ class Handle {
   uint64_t position_ = 0;
   bool atomic_ = false;
   bool has_synced_ = false;
-  bool is_incomplete_copy_ = false;
   bool open_with_posix_ = false;
   uint32_t losses_ = 0;                  // That the sets of the group's nodes cover.
   uint32_t refused_losses_ = 0;          // That no sets can be had for.

@@ -10,7 +10,8 @@ namespace pmembb {
 void Handle::join_sets() {
   const Settings& settings = hints_.settings();
   const uint32_t wanted = settings.redundancy;
-  if (!writable() || settings.drain == DrainMode::kSync || wanted <= losses_ || wanted == refused_losses_) return;
+  if (!writable() || is_replacing() || settings.drain == DrainMode::kSync) return;
+  if (wanted <= losses_ || wanted == refused_losses_) return;
   bool enlisted = false;
   const auto failure = failure_of([&] {
     if (group_.is_root()) enlisted = enlist(job_.holders(), *file_, group_.nodes(), {wanted, settings.redundancy_set});

@@ -33,31 +33,41 @@ void finish_dead_bursts(Job& job, const RealFile& file) {
   DeadBursts(job.pool(), job.files(), DeadBursts::Role::kUser, of_file).finish_and_tell();
 }
 
+void make_whole_for_stock(Job* job, const std::string& path) {
+  std::shared_ptr<RealFile> real;
+  if (is_special(path)) return;
+  const auto writers = job != nullptr ? job->files().writers() : RealFile::Writers::kThisNode;
+  if (const auto failure = failure_of([&] { real = RealFile::open_to_drain(path, writers); })) {
+    // What keeps the stock component from opening the file too is for it to report.
+    using enum Cause;
+    if (const Cause cause = failure->cause(); cause == kNoSuchFile || cause == kBadFile || cause == kAccess) return;
+    throw Error(*failure);
+  }
+  if (job != nullptr) finish_dead_bursts(*job, *real);
+  if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
+    drain_all_bursts(*OpenFile(*job, real));
+  const Marks marks(*real);
+  if (marks.copied()) throw incomplete_copy(*real);
+  if (marks.empty()) return;
+  if (job == nullptr) Census::of_no_nodes(marks).require_whole(*real, marks);
+  const OpenFile file(*job, real);
+  take_over(*job, job->self(), *file, Purpose::kProgram);
+  file->note_opened_by_program();
+  drain(*job, job->self(), *file, Thoroughness::kWhole);
+}
+
 // The stock component knows nothing of logs, so the real file must be whole first.
-void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path, int mode) {
-  const bool replaces = (mode & MPI_MODE_CREATE) != 0 && (mode & MPI_MODE_APPEND) == 0;
+void prepare_for_stock(Job* job, const Communicator& comm, const std::string& path) {
   comm.share_failure(failure_of([&] {
-    std::shared_ptr<RealFile> real;
-    if (comm.rank() != 0 || is_special(path)) return;
-    const auto writers = job != nullptr ? job->files().writers() : RealFile::Writers::kThisNode;
-    if (const auto failure = failure_of([&] { real = RealFile::open_to_drain(path, writers); })) {
-      // What keeps the stock component from opening the file too is for it to report.
-      using enum Cause;
-      if (const Cause cause = failure->cause(); cause == kNoSuchFile || cause == kBadFile || cause == kAccess) return;
-      throw Error(*failure);
-    }
-    if (job != nullptr) finish_dead_bursts(*job, *real);
-    if (job != nullptr && FileLog::find(job->pool(), real->id(), LogKind::kBurst))
-      drain_all_bursts(*OpenFile(*job, real));
-    const Marks marks(*real);
-    if (marks.copied() && !replaces) throw incomplete_copy(*real);
-    if (marks.copied()) marks.accept_copy();
-    if (marks.empty()) return;
-    if (job == nullptr) Census::of_no_nodes(marks).require_whole(*real, marks);
-    const OpenFile file(*job, real);
-    take_over(*job, job->self(), *file, Purpose::kProgram);
-    drain(*job, job->self(), *file, Thoroughness::kWhole);
+    if (comm.rank() == 0) make_whole_for_stock(job, path);
   }));
+}
+
+// The same, but false for an incomplete file that the program may replace. Only a handle of ours can see that it has.
+bool prepare_unless_replaced(Job& job, const Group& group, const std::string& path, int mode) {
+  const auto failure = group.is_root() ? failure_of([&] { make_whole_for_stock(&job, path); }) : std::nullopt;
+  const bool keeps = failure && failure->cause() == Cause::kIncomplete && may_replace(mode);
+  return group.meet({.sum = keeps}, keeps ? std::nullopt : failure).sum == 0;
 }
 
 // What all ranks that open a file must see alike.
@@ -153,15 +163,12 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
   if (job != nullptr && job->cluster().spans_nodes() && size > 1) job->bursts().end_all();
   Communicator comm = Communicator::split(request.comm);
   if (job == nullptr || !request.within_job) {
-    prepare_for_stock(job, comm, path, request.mode);
+    prepare_for_stock(job, comm, path);
     return nullptr;
   }
   Group group(job->cluster(), std::move(comm));
   auto [hints, special] = agree_on_terms(*job, group, request, path);
-  if (special || !hints.settings().enable) {
-    prepare_for_stock(job, group.comm(), path, request.mode);
-    return nullptr;
-  }
+  if ((special || !hints.settings().enable) && prepare_unless_replaced(*job, group, path, request.mode)) return nullptr;
 
   if (size == job->cluster().world().size() && job->cluster().connect(group.comm())) {
     if (group.is_root() && !job->cluster().notice().empty()) warn(job->cluster().notice());
@@ -174,7 +181,7 @@ std::unique_ptr<Handle> open(Job* job, const OpenRequest& request) {
       if ((request.mode & MPI_MODE_EXCL) != 0) unlink(path.c_str());
     });
     group.together([&] {
-      if (group.leads_node()) prepare_for_stock(job, Communicator(), path, request.mode);
+      if (group.leads_node()) prepare_for_stock(job, Communicator(), path);
     });
     return nullptr;
   }

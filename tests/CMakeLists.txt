@@ -4,15 +4,27 @@ add_compile_options(-O1) # Tests take longer to compile than to run.
 # Every test runs through this script, which points Open MPI at the components of this build.
 configure_file(with-build.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build @ONLY)
 
-# pmembb_test(NAME [LABELS label...] COMMAND word...): exit status 77 is a reported skip.
+# pmembb_test(NAME [LONG] [LABELS label...] COMMAND word...): exit status 77 is a reported skip. A LONG test runs only
+# with `ctest -C Long`. It repeats another test with more seeds or in another setting.
 # Ranks poll, so two jobs that share cores can each take twenty times as long as alone. Hence PROCESSORS.
 function(pmembb_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
-  add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
+  cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "" "LABELS;COMMAND")
+  if(test_LONG)
+    set(only CONFIGURATIONS Long)
+  endif()
+  add_test(NAME ${name} ${only} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 5)
   # Looking for hardware that is not there takes half of a small job's time.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
                        "OMPI_MCA_mtl=^ofi,psm,psm2;HWLOC_PLUGINS_PATH=/none;HWLOC_COMPONENTS=-x86,-linuxio")
+endfunction()
+
+# Sets `long` to LONG unless ${mode} is among the arguments.
+function(always_in)
+  set(long "" PARENT_SCOPE)
+  if(NOT mode IN_LIST ARGN)
+    set(long LONG PARENT_SCOPE)
+  endif()
 endfunction()
 
 # The layers that know nothing of MPI, or the parts of them that do not. These also run under the sanitizers.

@@ -2,6 +2,7 @@ add_executable(pmembb
   discard.cpp doctor.cpp drain.cpp file_system_check.cpp format.cpp launched.cpp main.cpp pools.cpp run.cpp stage.cpp
   status.cpp
   as_user.cpp foreign_links.cpp gc.cpp metrics.cpp)
+target_compile_options(pmembb PRIVATE -O1) # It moves no data itself, and CLI11 is slow to optimise.
 find_library(OPEN_PAL open-pal HINTS ${OPEN_MPI_LIBRARY_DIR} REQUIRED)
 target_link_libraries(pmembb PRIVATE pmembb_adapter pmembb_fcoll CLI11::CLI11 nlohmann_json::nlohmann_json ${OPEN_PAL})
 target_compile_definitions(pmembb PRIVATE

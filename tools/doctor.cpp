@@ -48,6 +48,7 @@ Json check_component() {
   const char* launch =
       getenv("OMPI_COMM_WORLD_RANK") != nullptr ? "" : "'" PMEMBB_MPIEXEC "' --allow-run-as-root --bind-to none -n 1 ";
   const std::string command = fmt::format("{}'{}' --parsable </dev/null 2>/dev/null", launch, PMEMBB_OMPI_INFO);
+  // NOLINTNEXTLINE(bugprone-command-processor)
   const std::unique_ptr<FILE, decltype([](FILE* pipe) { pclose(pipe); })> pipe(popen(command.c_str(), "r"));
   std::string listing;
   for (int next = 0; pipe && (next = fgetc(pipe.get())) != EOF;) listing.push_back(static_cast<char>(next));

@@ -14,20 +14,7 @@ std::shared_ptr<RealFile> open_again(int file) {
   return RealFile::open_to_drain(guard::link_to(file).c_str(), RealFile::Writers::kSeveralNodes);
 }
 
-// Whoever may write to a file can give it a mark that leads to the log of another, which must then be left alone.
-Census checked_census(Job& job, const RealFile& real) {
-  Marks marks = Marks::fresh(real);
-  Census census(job.pool(), job.cluster().directory(), job.self(), real, marks);
-  const std::vector<FileEntry> entries = job.holders().entries(job.self(), census.all);
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].token == census.all[i].token && !real.is({entries[i].inode, entries[i].birth}))
-      throw Error(Cause::kBadFile, "{} has a mark that leads to the log of another file", quote(real.path()));
-  }
-  return census;
-}
-
 void drain_through(Job& job, const std::shared_ptr<RealFile>& real) {
-  checked_census(job, *real);
   const auto of_file = [&](const FileLog& log) { return real->is(log.id()); };
   DeadBursts(job.pool(), job.files(), DeadBursts::Role::kUser, of_file).finish_and_tell();
   const auto file = job.files().add(real);
@@ -38,7 +25,8 @@ void drain_through(Job& job, const std::shared_ptr<RealFile>& real) {
 // Drops the records that a job can reach. Returns whether those were all, and logs remain for handles that are open.
 bool drop_through(Job& job, const std::shared_ptr<RealFile>& real) {
   const auto file = job.files().add(real);
-  const Census census = checked_census(job, *real);
+  Marks marks = Marks::fresh(*real);
+  const Census census = job.holders().checked_census(job.self(), *real, marks);
   if (census.all.empty()) return false;
   job.holders().dismiss(job.self(), *file, census, census.all, {HolderStep::kDiscard});
   const auto stays = [](const HolderAnswer& answer) { return answer.head.report.in_use; };
@@ -60,7 +48,7 @@ void make_whole(int file, const std::string& path) {
     for_each_local_job(path, marks, [&, first = true](Job& job) mutable {
       const auto own = failure_of([&] { drain_through(job, real); });
       // That another job cannot reach the logs at all is no news.
-      if (std::exchange(first, false) || !own || own->cause() != Cause::kFileInUse) failure = own;
+      if (std::exchange(first, false) || !own || own->cause() != Cause::kIncomplete) failure = own;
       return !failure;
     });
     // The job that had the logs may have finished the drain, and ended.

@@ -24,7 +24,7 @@ std::string_view state_of(const FileLog& log, const BufferedFile* file) {
   if (log.segments().empty()) return "empty";
   if (log.is_member() && log.live() && !marks.lead_to(log)) return "left behind by its set";
   if (!marks.lead_to(log) || log.state() == LogState::kSetAside) return "file changed";
-  if (marks.logs().size() > 1 || !marks.has(log.address()) || !Roster(log).empty()) return "needs other nodes";
+  if (marks.logs().size() > 1 || !marks.has(log.address()) || !Roster(log).empty()) return "shared with other nodes";
   const bool explained = explains_time(log.entry(), modified) || marks.explain_time(modified);
   return explained ? "ready to drain" : "file touched or changed";
 }

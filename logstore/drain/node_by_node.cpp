@@ -141,8 +141,12 @@ bool can_drain_by_itself(const FileLog& log, const Marks& marks) {
 }
 
 void drain_by_itself(BufferedFile& file, FileLog& log) {
-  if (const auto damage = log.verify(log.seal(), {}); !damage.empty()) throw damage_error(file.real().path(), damage);
-  log.pool().require_sound_tables();
+  const auto damage = failure_of([&] {
+    if (const auto found = log.verify(log.seal(), {}); !found.empty()) throw damage_error(file.real().path(), found);
+    log.pool().require_sound_tables();
+  });
+  // What is sound of a damaged log can be saved only if no other log has any of its bytes.
+  if (damage && log.entry().independent == 0) throw Error(*damage);
   const Ledgers ledgers(file.real());
   if (log.is_member()) {
     write_heeding_ledgers(file, log, ledgers);
@@ -151,6 +155,7 @@ void drain_by_itself(BufferedFile& file, FileLog& log) {
   if (log.entry().independent != 0) {
     Rivals none(log, ledgers, {});
     write_own_bytes(file, log, none);
+    if (damage) throw Error(*damage);
   } else if (!log.segments().empty()) {
     write_heeding_ledgers(file, log, ledgers);
   }

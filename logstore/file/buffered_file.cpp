@@ -61,7 +61,6 @@ void BufferedFile::count_handles(int change) {
   const std::lock_guard lock(mutex_);
   pool_.locks().set_open(real_->id().inode, handles_ + change != 0);
   handles_ += change;
-  opened_by_program_ = true;
 }
 
 bool BufferedFile::abandoned() const {
@@ -82,6 +81,11 @@ void BufferedFile::observe(const FileLog& log) {
   if (unsynced_) write_back(false);
   record_modified(log);
   pool_.medium().persist(log.entry().modified);
+}
+
+std::optional<FileLog> BufferedFile::log_of_this_job() const {
+  const auto found = log();
+  return found && (opened_by_program_ || found->entry().job == pool_.job()) ? found : std::nullopt;
 }
 
 std::optional<FileLog> BufferedFile::take_log() {

@@ -55,9 +55,12 @@ class BufferedFile {
   Counters& counters() const { return *counters_; }
   std::optional<FileLog> log() const { return FileLog::find(pool_, real_->id()); }
   std::optional<FileLog> burst_log() const { return FileLog::find(pool_, real_->id(), LogKind::kBurst); }
+  // The deferred log, unless it is only another job's business.
+  std::optional<FileLog> log_of_this_job() const;
 
   void count_handles(int change);
-  // If not, this process has only come across the file in the pool.
+  // Once an open has succeeded, the job answers for the file's logs. Until then, the process has only come across them.
+  void note_opened_by_program() { opened_by_program_ = true; }
   bool opened_by_program() const { return opened_by_program_; }
   bool has_handles() const { return handles_ != 0; }
   bool open_on_node() const { return has_handles() || pool_.locks().open_elsewhere(real_->id().inode); }

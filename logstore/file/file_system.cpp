@@ -1,7 +1,6 @@
 #include "logstore/file/file_system.hpp"
 
 #include <absl/strings/match.h>
-#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
+#include "base/newer_linux.hpp"
 #include "base/system_call.hpp"
 #include "base/units.hpp"
 

@@ -180,7 +180,7 @@ bool Marks::copied() const {
   return std::ranges::any_of(foreign_, [](const Name& name) { return name.is_mark() || name.is_charter(); });
 }
 
-void Marks::accept_copy() const {
+void Marks::remove_foreign() const {
   for (const Name& name : foreign_) remove_name(*file_, name.text);
   if (signposted_ && !foreign_.empty() && empty()) tidy_up();
 }
@@ -326,7 +326,7 @@ void Marks::remove_charter(const RealFile& file, uint64_t lineage, const Extent&
 }
 
 void Marks::remove_all() const {
-  accept_copy();
+  remove_foreign();
   for (const LogAddress& log : logs_) remove(*file_, log);
   for (const CharterMark& charter : charters_) remove_charter(*file_, charter.lineage);
 }
@@ -350,8 +350,12 @@ void Marks::tidy_up() const {
   if (!Marks(file, Search::kThorough).empty()) set_attribute(file, kSignpost);  // A node has come meanwhile.
 }
 
+bool shows_marks_of(const RealFile& file, const FileLog& log) {
+  return file.keeps_attributes() || file.is_in_folder_of(log.path());
+}
+
 Error incomplete_copy(const RealFile& file) {
-  return Error(Cause::kFileInUse,
+  return Error(Cause::kIncomplete,
                "{} is a copy of a file that was incomplete, and lacks what was still in that file's logs. Drain the "
                "original and copy it again; 'pmembb discard' accepts the copy as it is",
                quote(file.path()))
@@ -364,7 +368,7 @@ Error out_of_reach(const RealFile& file, std::span<const std::string> places) {
   for (const std::string& place : places.first(std::min(places.size(), kMostNamed))) names.push_back(quote(place));
   if (places.size() > kMostNamed) names.push_back(fmt::format("and {} more", places.size() - kMostNamed));
   return Error(
-             Cause::kFileInUse,
+             Cause::kIncomplete,
              "{} is incomplete: part of it is in logs that are out of reach, at {}. Use those nodes and pools, or run "
              "'pmembb drain' under mpiexec with one rank on each; if that data is lost, 'pmembb discard' accepts the "
              "file as it is",

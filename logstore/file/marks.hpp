@@ -34,8 +34,6 @@ class Marks {
   bool empty() const { return logs_.empty() && charters_.empty(); }
   // Whether it bears another file's marks, and so is a copy of that file as it was while incomplete.
   bool copied() const;
-  // Removes those.
-  void accept_copy() const;
   bool has(const LogAddress& log) const { return std::ranges::binary_search(logs_, log); }
   // Whether a follower has gone without its home's knowing.
   bool has_left(const LogAddress& log) const { return std::ranges::binary_search(farewells_, log.token); }
@@ -73,7 +71,7 @@ class Marks {
   // The last mark takes the notes and the ledgers with it.
   static void remove(const RealFile& file, const LogAddress& log);
   static void remove_charter(const RealFile& file, uint64_t lineage, const Extent& versions = {0, UINT64_MAX});
-  // Those that were read.
+  // Those that were read, another file's too.
   void remove_all() const;
 
  private:
@@ -98,6 +96,7 @@ class Marks {
   static std::pair<uint64_t, Name> parse(const std::string& text);
   bool is_own_tag(uint64_t tag) const;
   std::string value_of(const std::function<bool(const Name&)>& chosen) const;
+  void remove_foreign() const;
   void tidy_up() const;
   void add_note(uint64_t pool, uint64_t modified) const;
 
@@ -111,6 +110,13 @@ class Marks {
   bool signposted_ = false;
   bool has_folder_ = false;
 };
+
+// False if the file has been moved since the log noted its path, and may have left its marks behind in the old folder.
+bool shows_marks_of(const RealFile& file, const FileLog& log);
+// Whether someone has removed the mark that led to the log.
+inline bool is_disowned(const FileLog& log, const RealFile& file) {
+  return shows_marks_of(file, log) && !Marks::fresh(file).lead_to(log);
+}
 
 Error incomplete_copy(const RealFile& file);
 

@@ -15,9 +15,16 @@ namespace {
 // A link in its place could lead to anything of this user's.
 Descriptor open_folder(const std::string& path) { return Descriptor::open(path, O_DIRECTORY | O_NOFOLLOW); }
 
+// Another node may remove the folder at any moment. An NFS client that has just opened it then fails with ESTALE, and
+// learns that it is gone only by opening it again.
+constexpr int kTries = 3;
+
 bool remove_from(const std::string& path, const std::string& name) {
-  const Descriptor folder = open_folder(path);
-  if (!folder || unlinkat(folder.get(), name.c_str(), 0) != 0) return false;
+  for (int tries = 1;; ++tries) {
+    const Descriptor folder = open_folder(path);
+    if (folder && unlinkat(folder.get(), name.c_str(), 0) == 0) break;
+    if (errno != ESTALE || tries == kTries) return false;
+  }
   rmdir(path.c_str());
   return true;
 }
@@ -64,9 +71,13 @@ bool SideFolder::is_planted() const {
 
 std::vector<std::string> SideFolder::names() const {
   std::vector<std::string> names;
-  file_.revalidate_names();
-  const auto failure =
-      failure_of([&] { for_each_name(path_, [&](std::string_view name) { return names.emplace_back(name), true; }); });
+  const auto list = [&] {
+    names.clear();
+    file_.revalidate_names();
+    for_each_name(path_, [&](std::string_view name) { return names.emplace_back(name), true; });
+  };
+  auto failure = failure_of(list);
+  for (int tries = 1; failure && tries < kTries; ++tries) failure = failure_of(list);
   if ((failure || !names.empty()) && is_planted()) return {};
   if (failure) throw Error(*failure);
   return names;
@@ -78,6 +89,7 @@ Descriptor SideFolder::open(const std::string& name) const {
 
 Descriptor SideFolder::create(const std::string& name, mode_t mode, Descriptor& folder) const {
   // Another node may remove the folder, with its last name, between these two steps.
+  int tries = 0;
   for (bool made = false; (made = mkdir(path_.c_str(), 0777) == 0) || errno == EEXIST;) {
     if (!made && is_planted()) {
       throw Error(Cause::kAccess, "{} is in the way, and its owner may not write {}. Move that file to another folder",
@@ -86,7 +98,7 @@ Descriptor SideFolder::create(const std::string& name, mode_t mode, Descriptor& 
     folder = open_folder(path_);
     constexpr int kFlags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     Descriptor created(folder ? openat(folder.get(), name.c_str(), kFlags, mode) : -1);
-    if (created || errno != ENOENT) return created;
+    if (created || (errno != ENOENT && (errno != ESTALE || ++tries == kTries))) return created;
   }
   return Descriptor();
 }

@@ -19,7 +19,7 @@ FileLog::Change::Change(FileLog& log) : log_(log), lock_(log.lock()) {
   if (interrupted || stored_state(log.entry()) == LogState::kFreeing) log.free_records();
 }
 
-FileLog::Change::~Change() {
+FileLog::Change::~Change() {  // NOLINT(bugprone-exception-escape): only a test build looks at the locks here.
   if (std::uncaught_exceptions() != exceptions_) return;
   if constexpr (kTestBuild) {
     if (const int number = broken_invariant(log_); number != 0) invariant_broken(number);

@@ -1,8 +1,6 @@
 #include "logstore/pool/medium.hpp"
 
 #include <libpmem.h>
-#include <linux/magic.h>
-#include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,10 +10,17 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
+#include "base/newer_linux.hpp"
 #include "logstore/pool/format.hpp"
 
 namespace pmembb {
 namespace {
+
+// Stores to each page what it holds, without losing what another process stores meanwhile. It orders nothing.
+void make_dirty(uintptr_t start, size_t size) {
+  for (uintptr_t page = round_down(start, kPage); page < start + size; page += kPage)
+    __atomic_fetch_add(reinterpret_cast<volatile uint64_t*>(page), 0, __ATOMIC_RELAXED);
+}
 
 class MappedMedium : public Medium {
  public:
@@ -32,8 +37,7 @@ class MappedMedium : public Medium {
       if (pmem_msync(start, size) == 0) return;
       const int reason = errno;
       // Linux now takes the pages for clean, and a second try would succeed without writing them.
-      const uintptr_t first = round_down(reinterpret_cast<uintptr_t>(start), sysconf(_SC_PAGESIZE));
-      madvise(reinterpret_cast<void*>(first), reinterpret_cast<uintptr_t>(start) + size - first, MADV_POPULATE_WRITE);
+      make_dirty(reinterpret_cast<uintptr_t>(start), size);
       throw Error::system("cannot write back the pool", path_, reason).worth_telling();
     } else if (persistent()) {
       pmem_flush(start, size);

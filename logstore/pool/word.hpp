@@ -16,6 +16,7 @@ inline uint32_t crc32c(const void* data, size_t size, uint32_t seed = ~0U) {
 }
 
 // Eight bytes that processes share. A store publishes all that the thread wrote before it to whoever loads the value.
+// A load also stays after an earlier `add` or `replace` of another word, which x86 would ensure anyway.
 class Word {
  public:
   Word() = default;
@@ -28,7 +29,7 @@ class Word {
   }
   operator uint64_t() const {
     if constexpr (kTestBuild) before_shared_load();
-    return value_.load(std::memory_order_acquire);
+    return value_.load();
   }
 
   // Returns the old value.

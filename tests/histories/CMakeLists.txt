@@ -3,6 +3,7 @@ add_executable(history-rank rank.cpp)
 target_link_libraries(history-rank PRIVATE MPI::MPI_C)
 
 set(run /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py)
-pmembb_test(histories.sample LABELS jobs COMMAND ${run} 1-28)
+pmembb_test(histories.sample LABELS jobs COMMAND ${run} 1-16)
+pmembb_test(histories.long LONG LABELS jobs COMMAND ${run} 17-100)
 pmembb_test(histories.deferred LABELS jobs COMMAND ${run} --deferred 41-48)
 pmembb_test(histories.compare LABELS unit COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py)

@@ -17,7 +17,7 @@ foreach(topic modes recovery kills cache cliffs)
 endforeach()
 pmembb_test(jobs.odd_processes.one_node LABELS jobs COMMAND ${unittest} test_odd_processes)
 pmembb_test(jobs.odd_processes.three_nodes LABELS jobs COMMAND nodes 3 ${unittest} test_odd_processes)
-pmembb_test(jobs.kills.gluster LABELS gluster COMMAND gluster nodes 2 ${unittest} test_kills)
+pmembb_test(jobs.kills.gluster LONG LABELS gluster COMMAND gluster nodes 2 ${unittest} test_kills)
 pmembb_test(jobs.cache.gluster LABELS gluster COMMAND gluster nodes 2 ${unittest} test_cache -k change -k restart)
 pmembb_test(jobs.redundancy LABELS jobs COMMAND nodes 5 ${unittest} test_redundancy)
 pmembb_test(jobs.lost_nodes LABELS jobs

@@ -232,10 +232,12 @@ class Tools(GuardTest):
 
     @one_node
     def test_a_mark_that_leads_to_another_files_log_leaves_that_alone(self):
-        self.keep("file", "forged")
-        theirs, own = (max(os.listxattr(self.folder / name), key=len) for name in ("file", "forged"))
-        name = ".".join(own.split(".")[:3] + theirs.split(".")[3:])
-        os.setxattr(self.folder / "forged", name, os.getxattr(self.file, theirs))
+        self.keep("file", "forged", "deleted")
+        for forged in "forged", "deleted":
+            theirs, own = (max(os.listxattr(self.folder / name), key=len) for name in ("file", forged))
+            name = ".".join(own.split(".")[:3] + theirs.split(".")[3:])
+            os.setxattr(self.folder / forged, name, os.getxattr(self.file, theirs))
+        self.job("assert error_of(read, 'forged') == MPI.ERR_BAD_FILE; MPI.File.Delete('deleted')", ranks=1)
         self.assert_one_message(self.guarded("cat", "forged", ok=False), "forged", "another file")
         self.shell(": >forged; cp file copy")
         self.assert_copies("copy")

@@ -55,6 +55,16 @@ class Epilogs(Workflow):
         self.epilogs()
         self.assert_only("file")
 
+    def test_a_rewritten_files_logs_are_set_aside_and_collected(self):
+        self.keep()
+        self.file.write_bytes(b"b" * MIB)
+        self.epilogs(1, 0, 2)
+        self.run_command("pmembb", "check", "file")
+        for node in range(3):
+            self.on_node(node, "gc")
+        self.assertTrue(self.file.read_bytes() == b"b" * MIB)
+        self.assert_only("file")
+
     def test_a_removed_files_logs_are_freed(self):
         self.keep()
         self.file.unlink()
@@ -74,6 +84,62 @@ class Epilogs(Workflow):
         os.chown(planted, 61002, 61002)
         self.epilogs()
         self.assertTrue(self.file.read_bytes() == content(0, MIB))
+
+
+class OutOfReach(Workflow):
+    """A job on nodes 0 and 1 has left a checkpoint, and the next runs on nodes 1 and 2."""
+
+    def setUp(self):
+        super().setUp()
+        self.keep("checkpoint(end=MIB)", ranks=2, nodes=[0, 1])
+
+    def elsewhere(self, code, **settings):
+        return self.keep(code, ranks=2, nodes=[1, 2], **settings)
+
+    def assert_ends_as(self, expected):
+        self.epilogs()
+        self.assertTrue(self.file.read_bytes() == expected, "the real file differs from what was written")
+        self.assertEqual(os.listxattr(self.file), [])
+
+    def test_emptying_the_file_replaces_it_as_hdf5_does(self):
+        self.elsewhere("""
+            file = create()
+            assert file.Get_size() == MIB
+            assert {error_of(call, 0, bytearray(1)) for call in (file.Read_at, file.Write_at)} == {MPI.ERR_FILE_IN_USE}
+            file.Set_size(0)
+            file.Write_at(rank * 10000, b"n" * 10000)
+            file.Close()
+            assert read() == b"n" * 20000
+        """)
+        self.assert_ends_as(b"n" * 20000)
+
+    def test_writing_every_byte_anew_replaces_it_even_with_pmembb_disabled(self):
+        result = self.elsewhere("""
+            file = MPI.File.Open(world, "file", MPI.MODE_CREATE | MPI.MODE_WRONLY)
+            for offset in range(rank * 4096, MIB, 8192):
+                file.Write_at(offset, bytes(4096))
+            file.Close()
+            assert read() == bytes(MIB)
+        """, enable="false")
+        self.assertEqual(self.messages(result), [])
+        self.assert_ends_as(bytes(MIB))
+
+    def test_adding_to_it_loses_nothing(self):
+        result = self.elsewhere("""
+            file = MPI.File.Open(world, "file", MPI.MODE_CREATE | MPI.MODE_WRONLY)
+            file.Write_at(MIB + rank * 100, content(MIB + rank * 100, 100))
+            file.Close()
+        """)
+        self.assert_one_message(result, "written anew", "node0")
+        self.run_command("pmembb", "check", "file", ok=False)
+        self.drain()
+        self.assert_ends_as(content(0, MIB + 200))
+
+    def test_a_job_that_is_refused_does_not_vouch_for_a_rewrite(self):
+        self.file.write_bytes(b"b" * MIB)
+        self.elsewhere("assert error_of(read) == MPI.ERR_FILE_IN_USE")
+        self.drain()
+        self.assert_ends_as(b"b" * MIB)
 
 
 class Users(Workflow):

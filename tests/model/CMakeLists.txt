@@ -12,22 +12,30 @@ set(seed 1)
 
 # model_job(NAME LABEL RANKS EPISODES [RIG...]) runs in ${mode}, with seeds that no other job has.
 macro(model_job name label ranks episodes)
-  pmembb_test(model.${mode}.${name} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
+  pmembb_test(model.${mode}.${name} ${long} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
               $<TARGET_FILE:model_test> --seed ${seed} --episodes ${episodes} ${thread_level})
-  pmembb_test(crowd.${mode}.${name} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
+  pmembb_test(crowd.${mode}.${name} ${long} LABELS ${label} COMMAND ${ARGN} job ${mode} ${ranks} ${tiny_pool}
               $<TARGET_FILE:crowd_test> --seed ${seed}00 --rounds ${episodes} ${thread_level})
   math(EXPR seed "${seed} + ${episodes}")
 endmacro()
 
 foreach(mode sync background manual keep)
+  always_in(sync background)
   model_job(one_node.3_ranks mpiio 3 6)
+  always_in(manual)
   model_job(one_node.5_ranks mpiio 5 4)
+  always_in(sync keep)
   model_job(one_rank mpiio 1 4)
+  always_in(sync background manual)
   model_job(two_nodes.2_ranks nodes 2 6 nodes --skew 2)
+  always_in(sync keep)
   model_job(two_nodes.4_ranks nodes 4 4 nodes --skew 2)
+  always_in(background)
   model_job(four_nodes nodes 5 2 nodes --skew 4)
+  always_in(sync manual)
   model_job(gluster gluster 3 2 gluster nodes --skew 2)
   set(thread_level --threads=true) # between nodes, this leaves Open MPI 4.1 without a window
+  always_in(sync keep)
   model_job(two_nodes.threads nodes 3 2 nodes --skew 2)
   unset(thread_level)
 endforeach()

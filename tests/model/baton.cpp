@@ -1,6 +1,6 @@
 #include "tests/model/baton.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/support/file.hpp"
 

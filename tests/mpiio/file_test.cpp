@@ -102,7 +102,11 @@ TEST(Open, RemembersAccessModeAndGroup) {
 struct Resources {
   std::ptrdiff_t descriptors = std::distance(fs::directory_iterator("/proc/self/fd"), {});
   std::ptrdiff_t mappings = std::ranges::count(read_real_file("/proc/self/maps"), '\n');
+#if __GLIBC_PREREQ(2, 33)
   std::size_t heap = mallinfo2().uordblks;
+#else
+  std::size_t heap = mallinfo().uordblks;
+#endif
   int free_communicator = [] {
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_dup(MPI_COMM_SELF, &comm);

@@ -1,7 +1,7 @@
 // Evidence that data goes through the log and crosses nodes one-sidedly, without trusting pmembb's own counters.
 // Runs in `manual` mode with an empty pool.
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>

@@ -31,9 +31,11 @@ target_link_options(simulation_parts PUBLIC LINKER:--wrap=_ZN6pmembb8GeometryC1E
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
 
-pmembb_test(simulation.seeds LABELS simulation COMMAND simulation --seeds=20000 --workers=2 --shrink=true)
-pmembb_test(simulation.redundancy LABELS simulation
-            COMMAND simulation --redundancy=true --seeds=10000 --workers=2 --shrink=true)
+set(simulate simulation --workers=2 --shrink=true)
+pmembb_test(simulation.seeds LABELS simulation COMMAND ${simulate} --seeds=6000)
+pmembb_test(simulation.seeds.long LONG LABELS simulation COMMAND ${simulate} --seeds=40000)
+pmembb_test(simulation.redundancy LABELS simulation COMMAND ${simulate} --redundancy=true --seeds=2000)
+pmembb_test(simulation.redundancy.long LONG LABELS simulation COMMAND ${simulate} --redundancy=true --seeds=20000)
 pmembb_test(simulation.replays LABELS simulation COMMAND simulation --seeds=300 --twice=true)
 pmembb_test(simulation.seams LABELS simulation
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/seams $<TARGET_FILE:simulated_product> $<TARGET_FILE:simulation>)

@@ -140,7 +140,8 @@ class Rank {
         (history_.is_redundant() ? job_.has_neighbour && (lacks_nodes || job_.file.losses != 0) : lacks_nodes);
     const bool pool_locked = !product_ && history_.any_stopped;  // By a process that stopped while it set the pool up.
     const bool visits_the_dead = job_.has_neighbour && std::string_view(error.what()).starts_with("another job died");
-    if (error.cause() == Cause::kFileInUse && (out_of_reach || pool_locked || visits_the_dead)) return;
+    const bool is_refusal = error.cause() == Cause::kFileInUse || error.cause() == Cause::kIncomplete;
+    if (is_refusal && (out_of_reach || pool_locked || visits_the_dead)) return;
     violation(fmt::format("needless error: {}", error.what()));
   }
 
@@ -186,6 +187,12 @@ class Rank {
           opened = {pmembb::open(product_ ? &*product_ : nullptr, request), mode, static_cast<int>(number_)};
         })) {
       return;
+    }
+    if (opened.handle && opened.handle->is_replacing()) {  // This program wants the earlier data, and so gives up.
+      opened.handle->set_host(host_);
+      note(Error(Cause::kIncomplete, "{} is incomplete", job_.file.path));
+      attempt(together, [&] { opened.handle->close(); });
+      return opened.handle.reset();
     }
     if (opened.handle && history_.is_redundant() && is_undisturbed()) {
       job_.file.losses = 0;  // The open has restored the redundancy, or has drained the file.

@@ -9,9 +9,8 @@ set(unittest PYTHONPATH=${python_path} PYTHONDONTWRITEBYTECODE=1 /usr/bin/python
 
 # What a job gets from the stock component, it gets from pmembb. The run with stock proves the tests right.
 foreach(topic order posix files waiting endings other_jobs limits memory typos small_reads)
-  foreach(io stock pmembb)
-    pmembb_test(stock.${topic}.${io} LABELS stock COMMAND nodes 2 env IO=${io} ${unittest} test_${topic})
-  endforeach()
+  pmembb_test(stock.${topic}.pmembb LABELS stock COMMAND nodes 2 env IO=pmembb ${unittest} test_${topic})
+  pmembb_test(stock.${topic}.stock LONG LABELS stock COMMAND nodes 2 env IO=stock ${unittest} test_${topic})
 endforeach()
 
 # What only pmembb has.

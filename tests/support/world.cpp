@@ -3,7 +3,7 @@
 
 #include <absl/flags/flag.h>
 #include <absl/flags/parse.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 

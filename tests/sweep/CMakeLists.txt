@@ -5,5 +5,7 @@ set_target_properties(failing_calls PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_
 add_executable(sweep-job sweep_job.cpp)
 target_link_libraries(sweep-job PRIVATE MPI::MPI_C fmt::fmt)
 
-pmembb_test(sweep LABELS gluster COMMAND gluster nodes 2 /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/sweep.py)
-set_tests_properties(sweep PROPERTIES TIMEOUT 1200)
+set(sweep gluster nodes 2 /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/sweep.py)
+pmembb_test(sweep LABELS gluster COMMAND env SWEEP_ONE_ERROR=1 ${sweep})
+pmembb_test(sweep.long LONG LABELS gluster COMMAND ${sweep})
+set_tests_properties(sweep.long PROPERTIES TIMEOUT 1800)

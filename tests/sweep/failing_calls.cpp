@@ -5,7 +5,7 @@
 // The errors are those of each call's manual page, and EIO and ESTALE where a network file system may give them. Two
 // kinds are left out: those that mean a malformed call, such as EBADF and EFAULT, and those that are answers, such as
 // ENOENT for a path, ENODATA for an attribute and ENOTTY for a request. The first error is also tried four times in a
-// row.
+// row. With SWEEP_ONE_ERROR in the environment, only that is tried.
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -28,12 +28,14 @@ constexpr int kRepeats = 3;
 
 Control* control = nullptr;
 Place* places = nullptr;
+bool one_error = false;
 thread_local bool inside = false;
 thread_local uint64_t repeated_key = 0;
 thread_local int repeats_left = 0;
 
 [[gnu::constructor]] void start() {
   places = map_shared<Place>("SWEEP_PLACES", kPlaces);
+  one_error = std::getenv("SWEEP_ONE_ERROR") != nullptr;
   std::array<void*, 1> frame;
   backtrace(frame.data(), 1);  // The first one loads a library.
   control = map_shared<Control>("SWEEP_CONTROL");
@@ -86,6 +88,7 @@ int choose(const char* call, std::initializer_list<int> errors) {
   for (uint64_t seen = 0; !place->key.compare_exchange_strong(seen, key) && seen != key; seen = 0) {
     place = &places[(place - places + 1) % kPlaces];
   }
+  if (one_error && place->errors_tried == 0) place->errors_tried = errors.size();
   if (place->errors_tried > errors.size()) return 0;
   if (int32_t one = 1; !control->failures_allowed.compare_exchange_strong(one, 0)) return 0;
   const uint64_t index = place->errors_tried++;

@@ -58,6 +58,7 @@ class Run:
     def start(self, launcher, words, allowed, **variables):
         """Returns the result, and how many calls have failed."""
         self.control.write_bytes(struct.pack("ii248x", allowed, 0))
+        variables |= {name: value for name, value in os.environ.items() if name == "SWEEP_ONE_ERROR"}
         variables |= {"LD_PRELOAD": BIN / "libfailing_calls.so", "SWEEP_CONTROL": self.control,
                       "SWEEP_PLACES": PLACES.name}
         result = subprocess.run([*launcher, "env", *(f"{name}={value}" for name, value in variables.items()), *words],

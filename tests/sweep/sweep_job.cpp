@@ -4,7 +4,7 @@
 // With an error or without, each write that has succeeded must be in the file once it has been flushed. Without one, it
 // must be there at once.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mpi.h>
 
 #include <csignal>

@@ -1,7 +1,6 @@
 // The C library's functions that open, truncate or describe a file.
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/newer_linux.hpp"
 #include "tools/guard/host.hpp"
 #include "tools/guard/next.hpp"
 #include "tools/guard/opening.hpp"
@@ -79,6 +79,18 @@ using namespace pmembb::guard;
   const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0; \
   va_end(rest)
 
+#if __GLIBC_PREREQ(2, 33)
+#define DEFINE_FSTATAT(bits)                                                                            \
+  int fstatat##bits(int folder, const char* path, struct stat##bits* status, int flags) noexcept {      \
+    return never_empty(CALLER, folder, path, status, NEXT(fstatat##bits)(folder, path, status, flags)); \
+  }
+#else
+#define DEFINE_FSTATAT(bits)                                                                                        \
+  int __fxstatat##bits(int version, int folder, const char* path, struct stat##bits* status, int flags) noexcept {  \
+    return never_empty(CALLER, folder, path, status, NEXT(__fxstatat##bits)(version, folder, path, status, flags)); \
+  }
+#endif
+
 // Each of these has a second name with "64" in it.
 #define DEFINE_FILE_CALLS(bits)                                                                                   \
   int open##bits(const char* path, int flags, ...) {                                                              \
@@ -107,9 +119,7 @@ using namespace pmembb::guard;
         CALLER, path != nullptr ? path : link_to(fileno(stream)).c_str(), mode, [&] { return reopen(path); },     \
         [&](FILE*) { reopen(""); });                                                                              \
   }                                                                                                               \
-  int fstatat##bits(int folder, const char* path, struct stat##bits* status, int flags) noexcept {                \
-    return never_empty(CALLER, folder, path, status, NEXT(fstatat##bits)(folder, path, status, flags));           \
-  }                                                                                                               \
+  DEFINE_FSTATAT(bits)                                                                                            \
   int truncate##bits(const char* path, off_t size) noexcept {                                                     \
     return is_own_call(CALLER) ? NEXT(truncate##bits)(path, size) : truncate_path(path, size);                    \
   }                                                                                                               \
@@ -131,15 +141,15 @@ long syscall(long number, ...) noexcept {
   for (long& word : words) word = va_arg(rest, long);
   va_end(rest);
   const auto call = [&] { return NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]); };
-  const auto* how = reinterpret_cast<const open_how*>(words[2]);
+  const auto* how = reinterpret_cast<const uint64_t*>(words[2]);  // The flags come first in an open_how.
   if (number != SYS_openat && (number != SYS_openat2 || how == nullptr)) return call();
-  const auto flags = static_cast<int>(number == SYS_openat ? words[2] : how->flags);
+  const auto flags = static_cast<int>(number == SYS_openat ? words[2] : *how);
   return open_with(CALLER, static_cast<int>(words[0]), reinterpret_cast<const char*>(words[1]), flags, call);
 }
 
 // Where it has one, the declaration may differ from any that could be written here.
-int guarded_openat2(int folder, const char* path, const open_how* how, size_t size) __asm__("openat2");
-int guarded_openat2(int folder, const char* path, const open_how* how, size_t size) {
+int guarded_openat2(int folder, const char* path, const void* how, size_t size) __asm__("openat2");
+int guarded_openat2(int folder, const char* path, const void* how, size_t size) {
   return static_cast<int>(syscall(SYS_openat2, long{folder}, path, how, size));
 }
 

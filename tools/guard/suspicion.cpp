@@ -1,7 +1,6 @@
 #include "tools/guard/suspicion.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -12,6 +11,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/newer_linux.hpp"
 #include "base/system_call.hpp"
 #include "tools/guard/next.hpp"
 #include "tools/guard/path.hpp"
