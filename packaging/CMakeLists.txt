@@ -1,6 +1,13 @@
 include(GNUInstallDirs)
 
 # Where the prefix contains Open MPI's own component folder, plain mpiexec finds the components through links there.
+set(searched_folders ${OPEN_MPI_COMPONENT_DIR})
+# On Debian 13, PMIx's settings name a component path, which mpiexec then gives to Open MPI in place of its own.
+if(EXISTS "${pmix_PREFIX}/share/pmix-mca-params.conf")
+  file(STRINGS ${pmix_PREFIX}/share/pmix-mca-params.conf imposed REGEX "^mca_base_component_path *=")
+  list(TRANSFORM imposed REPLACE "^[^=]*= *([^:]*).*" "\\1")
+  list(APPEND searched_folders ${imposed})
+endif()
 configure_file(link-components.cmake.in link-components.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/link-components.cmake)
 
@@ -21,4 +28,20 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" series ${OPEN_MPI_VERSION})
 math(EXPR next_minor "${CMAKE_MATCH_2} + 1")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfabric1, openmpi-bin (>= ${series}), openmpi-bin (<< ${CMAKE_MATCH_1}.${next_minor})")
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_LICENSE BSD-3-Clause)
+set(CPACK_RPM_PACKAGE_DESCRIPTION "A burst buffer for MPI-IO on stock Open MPI ${series}.")
+set(CPACK_RPM_PACKAGE_REQUIRES "libfabric.so.1()(64bit)") # It is loaded at run time, where rpmbuild cannot see it.
+# A site's Open MPI may come from no package, and RHEL's provides its libraries under other names.
+set(CPACK_RPM_SPEC_MORE_DEFINE "%define __requires_exclude ^lib(mpi|open-pal|mca_)|^mca_\n%define _build_id_links none")
+set(CPACK_PACKAGE_RELOCATABLE OFF)
+set(CPACK_VERBATIM_VARIABLES ON)
+# The package must not claim the folders that Open MPI's own has made.
+set(folder ${OPEN_MPI_COMPONENT_DIR})
+while(NOT folder STREQUAL "/")
+  list(APPEND CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION ${folder})
+  cmake_path(GET folder PARENT_PATH folder)
+endwhile()
+list(APPEND CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
+     /usr/libexec /usr/share/man /usr/share/man/man1 /usr/share/modulefiles)
 include(CPack)

@@ -1,0 +1,3 @@
+repo:
+  namespace: pmembb
+  api: v2.0
