@@ -19,6 +19,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-fiel
 include_directories(${PROJECT_SOURCE_DIR})
 
 option(BUILD_TESTING "Build the tests, the examples and the benchmarks" ON)
+option(LONG_TESTS "Add the tests that take long" OFF)
 
 include(cmake/OpenMpi.cmake)
 find_package(PkgConfig REQUIRED)

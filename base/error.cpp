@@ -66,7 +66,7 @@ bool is_news(const std::string& text) {
 
 Error Error::system(std::string_view action, std::string_view path, int number) {
   Error error(cause_of(number), "{} {}: {}", action, quote(path), std::generic_category().message(number));
-  return error.cause() == Cause::kIo ? error.worth_telling() : error;
+  return number == ESTALE ? error.worth_telling() : error;  // MPI has no class for it, and nobody would guess it.
 }
 
 Error Error::current() {

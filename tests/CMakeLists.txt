@@ -4,16 +4,19 @@ add_compile_options(-O1) # Tests take longer to compile than to run.
 # Every test runs through this script, which points Open MPI at the components of this build.
 configure_file(with-build.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build @ONLY)
 
-# pmembb_test(NAME [LONG] [LABELS label...] COMMAND word...): exit status 77 is a reported skip. A LONG test runs only
-# with `ctest -C Long`. It repeats another test with more seeds or in another setting.
+# pmembb_test(NAME [LONG] [LABELS label...] COMMAND word...): exit status 77 is a reported skip. A LONG test exists
+# only with LONG_TESTS.
 # Ranks poll, so two jobs that share cores can each take twenty times as long as alone. Hence PROCESSORS.
 function(pmembb_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "" "LABELS;COMMAND")
-  if(test_LONG)
-    set(only CONFIGURATIONS Long)
+  if(test_LONG AND NOT LONG_TESTS)
+    return()
   endif()
-  add_test(NAME ${name} ${only} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
+  add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-build ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 5)
+  if(test_LONG)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
+  endif()
   # Looking for hardware that is not there takes half of a small job's time.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
                        "OMPI_MCA_mtl=^ofi,psm,psm2;HWLOC_PLUGINS_PATH=/none;HWLOC_COMPONENTS=-x86,-linuxio")

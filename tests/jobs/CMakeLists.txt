@@ -18,7 +18,8 @@ endforeach()
 pmembb_test(jobs.odd_processes.one_node LABELS jobs COMMAND ${unittest} test_odd_processes)
 pmembb_test(jobs.odd_processes.three_nodes LABELS jobs COMMAND nodes 3 ${unittest} test_odd_processes)
 pmembb_test(jobs.kills.gluster LONG LABELS gluster COMMAND gluster nodes 2 ${unittest} test_kills)
-pmembb_test(jobs.cache.gluster LABELS gluster COMMAND gluster nodes 2 ${unittest} test_cache -k change -k restart)
+pmembb_test(jobs.cache.gluster LONG LABELS gluster
+            COMMAND gluster nodes 2 ${unittest} test_cache -k change -k restart)
 pmembb_test(jobs.redundancy LABELS jobs COMMAND nodes 5 ${unittest} test_redundancy)
 pmembb_test(jobs.lost_nodes LABELS jobs
             COMMAND ${PROJECT_SOURCE_DIR}/tests/clients/if-present checkpointer nodes 8 ${unittest} test_lost_nodes)

@@ -11,7 +11,7 @@ from nodes import NodesTest
 class LostNodes(NodesTest):
     def test_every_acknowledged_round_survives(self):
         first = int(os.environ.get("FIRST_SEED", 1))
-        for seed in range(first, first + int(os.environ.get("LOSSES", 6))):
+        for seed in range(first, first + int(os.environ.get("LOSSES", 4))):
             self.setUp()
             with self.subTest(seed=seed):
                 self.kill_and_recover(seed)

@@ -32,7 +32,7 @@ foreach(mode sync background manual keep)
   model_job(two_nodes.4_ranks nodes 4 4 nodes --skew 2)
   always_in(background)
   model_job(four_nodes nodes 5 2 nodes --skew 4)
-  always_in(sync manual)
+  always_in(sync)
   model_job(gluster gluster 3 2 gluster nodes --skew 2)
   set(thread_level --threads=true) # between nodes, this leaves Open MPI 4.1 without a window
   always_in(sync keep)

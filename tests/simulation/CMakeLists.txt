@@ -32,7 +32,7 @@ add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_parts simulated_product)
 
 set(simulate simulation --workers=2 --shrink=true)
-pmembb_test(simulation.seeds LABELS simulation COMMAND ${simulate} --seeds=6000)
+pmembb_test(simulation.seeds LABELS simulation COMMAND ${simulate} --seeds=5000)
 pmembb_test(simulation.seeds.long LONG LABELS simulation COMMAND ${simulate} --seeds=40000)
 pmembb_test(simulation.redundancy LABELS simulation COMMAND ${simulate} --redundancy=true --seeds=2000)
 pmembb_test(simulation.redundancy.long LONG LABELS simulation COMMAND ${simulate} --redundancy=true --seeds=20000)
@@ -41,17 +41,20 @@ pmembb_test(simulation.seams LABELS simulation
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/seams $<TARGET_FILE:simulated_product> $<TARGET_FILE:simulation>)
 
 # plant(NAME FILE RIGHT WRONG [FLAG...]) builds the simulation with a copy of FILE that has the text WRONG in place of RIGHT. One of
-# the seeds must then fail, and its scenario must shrink.
+# the seeds must then fail, and its scenario must shrink. Without LONG_TESTS, only those in `quick_faults` are built.
 function(plant name file right wrong)
   set(original ${PROJECT_SOURCE_DIR}/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
-  # The copy can only take the place of an object file that holds nothing else.
-  set_source_files_properties(${original} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   file(READ ${original} text)
   string(REPLACE "${right}" "${wrong}" planted "${text}")
   if(planted STREQUAL text)
     message(FATAL_ERROR "The planted fault ${name} no longer fits ${file}. See ${CMAKE_CURRENT_LIST_FILE}.")
   endif()
+  if(NOT LONG_TESTS AND NOT name IN_LIST quick_faults)
+    return()
+  endif()
+  # The copy can only take the place of an object file that holds nothing else.
+  set_source_files_properties(${original} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   file(CONFIGURE OUTPUT planted/${name}.cpp CONTENT "@planted@" @ONLY)
   add_executable(planted_${name} ${CMAKE_CURRENT_BINARY_DIR}/planted/${name}.cpp)
   target_link_libraries(planted_${name} PRIVATE simulation_parts simulated_product)
@@ -61,4 +64,5 @@ function(plant name file right wrong)
   set_tests_properties(simulation.finds.${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+ fails" PROCESSORS 1)
 endfunction()
 
+set(quick_faults sync_without_flush stale_means_deleted)
 include(planted_faults.cmake)

@@ -23,6 +23,7 @@ PIECE, RANKS = 100, 2
 PLACES = tempfile.NamedTemporaryFile(dir="/tmp")
 PLACES.truncate(8192 * 16)
 WRONG = []
+SHORT = "SWEEP_ONE_ERROR" in os.environ
 
 # These fail only if they are malformed, or belong to commands that touch no data.
 NEVER_FAILED = """chdir clock_gettime dup2 execv fork geteuid getgid getpid getrlimit getuid munmap nanosleep pipe2
@@ -58,7 +59,7 @@ class Run:
     def start(self, launcher, words, allowed, **variables):
         """Returns the result, and how many calls have failed."""
         self.control.write_bytes(struct.pack("ii248x", allowed, 0))
-        variables |= {name: value for name, value in os.environ.items() if name == "SWEEP_ONE_ERROR"}
+        variables |= {"SWEEP_ONE_ERROR": 1} if SHORT else {}
         variables |= {"LD_PRELOAD": BIN / "libfailing_calls.so", "SWEEP_CONTROL": self.control,
                       "SWEEP_PLACES": PLACES.name}
         result = subprocess.run([*launcher, "env", *(f"{name}={value}" for name, value in variables.items()), *words],
@@ -180,7 +181,7 @@ def main():
     sweep("background, pool on a disk", lambda run: run.job("background"), 4, None)
     sweep("the agent of a killed job", Run.killed_job, 4, "/dev/shm")
     sweep("pmembb drain", lambda run: run.commands("keep"), 2, "/dev/shm")
-    for mode in ("sync", "manual"):
+    for mode in ["sync"] if SHORT else ["sync", "manual"]:
         sweep(f"{mode}, two nodes, GlusterFS", lambda run, mode=mode: run.job(mode), 2,
               None, os.environ["PFS"], nodes=2)
     print(sum(key != 0 for key, _ in struct.iter_unpack("QQ", Path(PLACES.name).read_bytes())), "places")
