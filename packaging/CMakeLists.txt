@@ -1,13 +1,6 @@
 include(GNUInstallDirs)
 
 # Where the prefix contains Open MPI's own component folder, plain mpiexec finds the components through links there.
-set(searched_folders ${OPEN_MPI_COMPONENT_DIR})
-# On Debian 13, PMIx's settings name a component path, which mpiexec then gives to Open MPI in place of its own.
-if(EXISTS "${pmix_PREFIX}/share/pmix-mca-params.conf")
-  file(STRINGS ${pmix_PREFIX}/share/pmix-mca-params.conf imposed REGEX "^mca_base_component_path *=")
-  list(TRANSFORM imposed REPLACE "^[^=]*= *([^:]*).*" "\\1")
-  list(APPEND searched_folders ${imposed})
-endif()
 configure_file(link-components.cmake.in link-components.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/link-components.cmake)
 
@@ -28,6 +21,13 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" series ${OPEN_MPI_VERSION})
 math(EXPR next_minor "${CMAKE_MATCH_2} + 1")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfabric1, openmpi-bin (>= ${series}), openmpi-bin (<< ${CMAKE_MATCH_1}.${next_minor})")
+set(pmix_settings ${pmix_PREFIX}/share/pmix-mca-params.conf)
+if(pmix_FOUND AND EXISTS ${pmix_settings})
+  foreach(script postinst postrm)
+    configure_file(divert-pmix-settings.in debian/${script} @ONLY)
+    list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/debian/${script})
+  endforeach()
+endif()
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_LICENSE BSD-3-Clause)
 set(CPACK_RPM_PACKAGE_DESCRIPTION "A burst buffer for MPI-IO on stock Open MPI ${series}.")
