@@ -242,6 +242,7 @@ bool Marks::explain_time_by(Activity activity, uint64_t modified) const {
 void Marks::renew_note(const RealFile& file, Activity activity) {
   add_name(file, name_with(file, {static_cast<uint64_t>(activity)}),
            fmt::format("{:016x}", nanoseconds(CLOCK_REALTIME)));
+  if (activity == Activity::kOfPosix) remove_stray_notes(file);
 }
 
 // It may have a twin.
@@ -289,7 +290,15 @@ void Marks::add_departure_note(const RealFile& file, uint64_t pool, uint64_t mod
 }
 
 void Marks::add_working_note(const RealFile& file, uint64_t pool) {
-  if (const Marks marks(file); !marks.empty()) marks.add_note(pool, kWorking + nanoseconds(CLOCK_REALTIME));
+  const Marks marks(file);
+  if (marks.empty()) return;
+  marks.add_note(pool, kWorking + nanoseconds(CLOCK_REALTIME));
+  remove_stray_notes(file);
+}
+
+// For whoever has left a note without holding a log. The last mark may have gone just before, and so not have taken it.
+void Marks::remove_stray_notes(const RealFile& file) {
+  if (const Marks marks = fresh(file); marks.empty()) marks.tidy_up();
 }
 
 void Marks::add_farewell(const RealFile& file, const FileLog& follower) {

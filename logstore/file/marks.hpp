@@ -97,6 +97,7 @@ class Marks {
   bool is_own_tag(uint64_t tag) const;
   std::string value_of(const std::function<bool(const Name&)>& chosen) const;
   void remove_foreign() const;
+  static void remove_stray_notes(const RealFile& file);
   void tidy_up() const;
   void add_note(uint64_t pool, uint64_t modified) const;
 

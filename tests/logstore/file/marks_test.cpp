@@ -31,6 +31,11 @@ class MarksTest : public testing::Test {
   const std::unique_ptr<RealFile> file_ = RealFile::open(scratch_ / "file", O_WRONLY | O_CREAT, 0400);
 };
 
+TEST_F(MarksTest, ANoteThatComesAfterTheLastMarkHasGoneDoesNotStay) {
+  Marks::renew_note(*file_, Marks::Activity::kOfPosix);
+  expect_no_trace();
+}
+
 // A file has room for only so many attributes, some forty on ext4. The other marks go beside it.
 TEST_F(MarksTest, ManyNodesAreAllFoundInWhateverOrderTheyLeave) {
   for (const bool first_to_come_leaves_first : {true, false}) {
